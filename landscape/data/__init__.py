@@ -1,0 +1,1 @@
+"""Training data: mixtures of Gaussians, and images as people store them."""

@@ -1,0 +1,73 @@
+"""Normalisations in elementary operations.
+
+PyTorch's fused kernels treat their saved statistics as constants past some order: the first derivative
+for weight norm, the second for the others. The Jacobian of a gradient penalty is a third derivative.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from landscape.derivatives.rules import Rules
+
+
+def _standardise(x: Tensor, dims: Sequence[int], eps: float, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    centred = x - x.mean(dims, keepdim=True)
+    scale = ((centred * centred).mean(dims, keepdim=True) + eps).rsqrt()
+    scaled = centred * (scale if weight is None else scale * weight)
+    return scaled if bias is None else scaled + bias
+
+
+def _by_channel(x: Tensor, dims: Sequence[int], eps: float, *affine: Tensor | None) -> Tensor:
+    weight, bias = (None if t is None else t.view(-1, *[1] * (x.ndim - 2)) for t in affine)
+    return _standardise(x, dims, eps, weight, bias)
+
+
+def layer_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int] | int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Tensor:
+    count = 1 if isinstance(normalized_shape, int) else len(normalized_shape)
+    return _standardise(input, tuple(range(-count, 0)), eps, weight, bias)
+
+
+def batch_norm(
+    input: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    return _by_channel(input, (0, *range(2, input.ndim)), eps, weight, bias) if training else NotImplemented
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Any:
+    return _by_channel(input, tuple(range(2, input.ndim)), eps, weight, bias) if use_input_stats else NotImplemented
+
+
+def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    return v * (g / torch.norm_except_dim(v, 2, dim))
+
+
+# The field of a gradient penalty is a second derivative, which the fused BatchNorm gets right, and faster.
+FIELD_RULES: Rules = {functional.layer_norm: layer_norm, torch.layer_norm: layer_norm, torch._weight_norm: weight_norm}
+JACOBIAN_RULES: Rules = {**FIELD_RULES, functional.batch_norm: batch_norm, functional.instance_norm: instance_norm}

@@ -1,0 +1,109 @@
+"""The field's Jacobian as products. The matrix is never formed."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.sparse.linalg import LinearOperator
+from torch import Tensor
+
+from landscape.derivatives.check import self_check
+from landscape.derivatives.evaluator import Evaluator, accumulate, point_of
+from landscape.derivatives.field import require_finite
+from landscape.derivatives.graph import FieldGraph
+from landscape.derivatives.survey import survey
+from landscape.errors import LandscapeError
+from landscape.games.game import Game, Layers
+from landscape.games.players import Slot
+from landscape.loading.load import Loadable, load
+from landscape.runtime import total_memory
+
+CPU_CACHE_GIB = 3.0
+
+
+class Jacobian(LinearOperator):
+    """J at a fixed point: `matvec` is J·u and `rmatvec` is Jᵀ·u, for vectors or blocks of them.
+
+    Batches keep their forward passes between products while these fit in `cache` bytes; the rest
+    are recomputed, with the same result.
+    """
+
+    def __init__(self, evaluator: Evaluator, slots: Sequence[Slot], cache: float, symmetric: bool) -> None:
+        size = evaluator.game.size(slots)
+        super().__init__(torch.empty(0, dtype=evaluator.dtype).numpy().dtype, (size, size))
+        self.evaluator, self.slots, self.cache, self.symmetric = evaluator, slots, cache, symmetric
+        self._kept: dict[int, FieldGraph] = {}
+        self._kept_bytes: dict[int, int] = {}
+        self._seen: set[tuple[int, bool]] = set()
+
+    def apply(self, vectors: Tensor, transpose: bool = False) -> Tensor:
+        """The product with each row of `vectors`, as tensors on the game's device."""
+        evaluator, game = self.evaluator, self.evaluator.game
+        transpose = transpose or self.symmetric
+        with evaluator.held():
+            pieces = [evaluator.unflatten(row, self.slots) for row in vectors.to(game.device, evaluator.dtype)]
+            totals: list[list[Tensor | None]] = [[None] * len(self.slots) for _ in pieces]
+            for number, weight in enumerate(game.batch_weights):
+                graph = self._kept.get(number) or FieldGraph(evaluator, game.batches[number], number, self.slots)
+                for total, vector in zip(totals, pieces, strict=True):
+                    accumulate(total, graph.transposed_product(vector) if transpose else graph.product(vector), weight)
+                if (number, transpose) not in self._seen:
+                    require_finite([graph.gradients.losses], graph.gradients.pieces, self.slots)
+                    self._seen.add((number, transpose))
+                    self._keep(number, graph)
+                del graph
+            return torch.stack([evaluator.flatten(total, self.slots) for total in totals])
+
+    def _keep(self, number: int, graph: FieldGraph) -> None:
+        self._kept[number], self._kept_bytes[number] = graph, graph.nbytes
+        if sum(self._kept_bytes.values()) > self.cache:
+            del self._kept[number], self._kept_bytes[number]
+
+    def _columns(self, block: np.ndarray, transpose: bool) -> np.ndarray:
+        if np.iscomplexobj(block):
+            real, imaginary = np.hsplit(self._columns(np.hstack([block.real, block.imag]), transpose), 2)
+            return real + 1j * imaginary
+        rows = torch.from_numpy(np.array(block.T, dtype=self.dtype, order="C"))
+        return self.apply(rows, transpose).cpu().numpy().T
+
+    def _matmat(self, block: np.ndarray) -> np.ndarray:
+        return self._columns(block, transpose=False)
+
+    def _rmatmat(self, block: np.ndarray) -> np.ndarray:
+        return self._columns(block, transpose=True)
+
+    def _rmatvec(self, vector: np.ndarray) -> np.ndarray:
+        return self._rmatmat(vector.reshape(-1, 1))
+
+
+def jacobian(
+    game: Game,
+    at: Loadable = None,
+    player: str | None = None,
+    *,
+    layers: Layers = None,
+    cache: float | None = None,
+    check: bool = True,
+) -> Jacobian:
+    """The derivative of the field at `at`, or one player's Hessian, as a SciPy LinearOperator.
+
+    Args:
+        layers: Keep only the rows and columns of these parameters (see `Game.select`).
+        cache: GiB of forward passes kept between products: by default 3, or half of a GPU's memory.
+        check: First compare autograd with a finite difference on a few samples, once per game.
+    """
+    slots = game.select(player, layers)
+    if cache is None:
+        cache = CPU_CACHE_GIB if game.device.type == "cpu" else total_memory(game.device) / 2**31
+    if not cache >= 0:
+        raise LandscapeError(f"`cache` is a number of GiB, at least 0; it is {cache}.")
+    point = point_of(game, load(game, at))
+    found = survey(game, point)
+    if check and found.asymmetric is None:
+        found.asymmetric = self_check(game, point, found)
+    evaluator = found.evaluator(game)
+    with evaluator.held():
+        evaluator.place(point)
+    owner, *rest = {slot.player for slot in slots}
+    symmetric = not rest and found.asymmetric is not None and owner not in found.asymmetric
+    return Jacobian(evaluator, slots, cache * 2**30, symmetric)

@@ -1,0 +1,1 @@
+"""Players, losses and a fixed sample: the object that everything else consumes."""

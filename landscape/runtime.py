@@ -1,0 +1,84 @@
+"""Process-wide state that decides the numbers: device, random generators and precision."""
+
+import os
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from landscape.errors import LandscapeError, cause
+
+Device = str | torch.device | None
+
+
+def choose_device(device: Device) -> torch.device:
+    """The named device, or CUDA when there is one, else the CPU."""
+    try:
+        return torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise LandscapeError(f"Device {device!r} is not available ({cause(error)}). Try 'cpu'.") from error
+
+
+def total_memory(device: torch.device) -> int:
+    """Bytes of memory on the device."""
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[1]
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * 2**30
+
+
+def derive_seed(seed: int, *stream: int) -> int:
+    """An independent seed for one use of `seed`."""
+    return int(np.random.SeedSequence([seed % 2**64, *stream]).generate_state(1)[0])
+
+
+def reseed(seed: int, device: torch.device) -> None:
+    """Seed every global generator that a user's networks or losses might draw from."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+    np.random.seed(seed)
+    random.seed(seed)
+
+
+@contextmanager
+def private_randomness(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators for a block, and hand the caller's states back afterwards."""
+    numpy_state, python_state = np.random.get_state(), random.getstate()
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            reseed(derive_seed(seed), device)
+            yield
+    finally:
+        np.random.set_state(numpy_state)
+        random.setstate(python_state)
+
+
+@contextmanager
+def overriding(target: Any, name: str, value: Any) -> Iterator[None]:
+    """Set an attribute for the length of a block."""
+    before = getattr(target, name)
+    setattr(target, name, value)
+    try:
+        yield
+    finally:
+        setattr(target, name, before)
+
+
+@contextmanager
+def precision(device: torch.device, tf32: bool) -> Iterator[None]:
+    """Record gradients at full precision, whatever context the caller is in."""
+    backends: Any = torch.backends
+    setting = "tf32" if tf32 else "ieee"
+    with (
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(device.type, enabled=False),
+        overriding(backends.cudnn.conv, "fp32_precision", setting),
+        overriding(backends.cudnn.rnn, "fp32_precision", setting),
+        overriding(backends.cuda.matmul, "fp32_precision", setting),
+        overriding(backends.mkldnn.matmul, "fp32_precision", "ieee"),
+    ):
+        yield

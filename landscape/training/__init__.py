@@ -1,0 +1,1 @@
+"""Training comparison GANs into run folders that the analyses open."""

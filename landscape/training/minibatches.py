@@ -1,0 +1,45 @@
+"""The batches that training sees."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from landscape.errors import LandscapeError
+from landscape.games.batches import map_tensors
+from landscape.games.game import Game
+from landscape.games.gan import GAN
+from landscape.runtime import derive_seed
+
+
+class Minibatches:
+    """Reshuffled passes over the data, with new latents. The count `drawn` is the only state.
+
+    A GAN whose batch holds all of its data keeps its fixed latents if `fixed`; a general Game goes
+    through its own batches.
+    """
+
+    def __init__(self, game: Game, batch_size: int | None, fixed: bool) -> None:
+        self.game, self.drawn = game, 0
+        self._order: tuple[int, Tensor] | None = None
+        self._gan: GAN | None = None
+        self._rows, self._size = len(game.batches), 1
+        if isinstance(game, GAN):
+            if game.source.size is None:
+                raise LandscapeError("Training needs data that can be indexed, so that it can resume; this is a stream.")
+            size = min(batch_size or len(game.batches[0].real), game.source.size)
+            if not (fixed and size == game.source.size):
+                self._gan, self._rows, self._size = game, game.source.size, size
+
+    def __next__(self) -> Any:
+        epoch, position = divmod(self.drawn, self._rows // self._size)
+        self.drawn += 1
+        if self._order is None or self._order[0] != epoch:
+            device = self._gan.source.device if self._gan else torch.device("cpu")
+            random = torch.Generator(device).manual_seed(derive_seed(self.game.seed, 1, epoch))
+            self._order = epoch, torch.randperm(self._rows, generator=random, device=device)
+        index = self._order[1][position * self._size : (position + 1) * self._size]
+        if self._gan is None:
+            batch = self.game.batches[int(index)]
+            return batch if isinstance(self.game, GAN) else map_tensors(torch.clone, batch)
+        return self._gan.make_batch(index, self._gan.source.read(index), self.game.device)
