@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 from landscape.errors import LandscapeError
 
@@ -41,3 +42,17 @@ def require_version(source: object, found: object, supported: int) -> None:
 def cache_folder() -> Path:
     """Where downloaded datasets and trained scoring classifiers are kept."""
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gan-landscape"
+
+
+def make_folder(path: PathLike) -> Path:
+    """Create a folder for output now, so that a bad one is reported before the work and not after it."""
+    folder = Path(path).expanduser()
+    with atomic_write(folder / ".probe"):
+        pass
+    (folder / ".probe").unlink(missing_ok=True)
+    return folder
+
+
+def file_name(text: str) -> str:
+    """A user's name for something, such as a player, as a single harmless part of a file name."""
+    return quote(text, safe="")

@@ -1,9 +1,12 @@
-"""Process-wide state that decides the numbers: device, random generators and precision."""
+"""Process-wide state that decides the numbers and their speed: device, random generators, precision, allocator."""
 
+import ctypes
 import os
+import platform
 import random
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,10 @@ import torch
 from landscape.errors import LandscapeError, cause
 
 Device = str | torch.device | None
+
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
+_reusing = threading.Lock()
 
 
 def choose_device(device: Device) -> torch.device:
@@ -65,6 +72,19 @@ def overriding(target: Any, name: str, value: Any) -> Iterator[None]:
         yield
     finally:
         setattr(target, name, before)
+
+
+@contextmanager
+def reusing_memory() -> Iterator[None]:
+    """Have glibc keep freed activations for the next batch. Faulting them in again costs a fifth of the time."""
+    with ExitStack() as stack:
+        if _GLIBC and not _reusing.locked():
+            stack.enter_context(_reusing)
+            # glibc cannot report its thresholds. Afterwards they get the values that it grows them to by itself.
+            for option, during, after in ((_TRIM_THRESHOLD, 2**30, 2**26), (_MMAP_THRESHOLD, 2**28, 2**25)):
+                _GLIBC.mallopt(option, during)
+                stack.callback(_GLIBC.mallopt, option, after)
+        yield
 
 
 @contextmanager

@@ -67,7 +67,9 @@ class _Trial:
     def _moved(self, direction: Tensor, step: float) -> Point:
         chunks = direction.split([self.centre[slot].numel() for slot in self.slots])
         moves = zip(self.slots, chunks, strict=True)
-        return self.centre | {slot: self.centre[slot] + step * move.view(self.centre[slot].shape) for slot, move in moves}
+        return self.centre | {
+            slot: self.centre[slot] + step * move.view(self.centre[slot].shape) for slot, move in moves
+        }
 
     def _field(self, point: Point, vectors: list | None = None, strict: bool = False) -> Tensor:
         with self.plain.held():
@@ -175,7 +177,9 @@ def _fails_alone(game: Game, module: nn.Module, args: Any, kwargs: Any) -> bool:
 
     def losses(_: None) -> dict[str, Tensor]:
         output = module(*map_tensors(torch.clone, args), **map_tensors(torch.clone, kwargs))
-        return {"layer": sum((torch.randn_like(t) * t).sin().sum() for t in tensors_in(output) if t.is_floating_point())}  # type: ignore[dict-item]
+        return {
+            "layer": sum((torch.randn_like(t) * t).sin().sum() for t in tensors_in(output) if t.is_floating_point())
+        }  # type: ignore[dict-item]
 
     try:
         alone = Game({"layer": [module, *inputs]}, losses, device=game.device, mode=game.mode)

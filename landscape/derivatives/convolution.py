@@ -12,8 +12,6 @@ from torch import Tensor
 from torch.nn import functional
 
 IMAGE, WEIGHT, FEATURES = range(3)
-THIN = 4  # up to this many image channels, oneDNN runs far below a matrix product
-COLUMN_BYTES = 2**22  # patches are unfolded this much at a time, to stay in cache
 
 
 class Geometry(NamedTuple):
@@ -40,18 +38,21 @@ def _from_rows(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
     return rows.view(shape[0], shape[2], shape[3], shape[1]).permute(0, 3, 1, 2)
 
 
+def _arranged(x: Tensor) -> Tensor:
+    """Channels-last even with one channel, which fits both layouts: only these strides select the fast kernels."""
+    return _from_rows(_rows(x), x.shape)
+
+
 def _features(x: Tensor, w: Tensor, form: Geometry) -> Tensor:
     if form.dense:
         return (_rows(x) @ _rows(w).T)[:, :, None, None]
-    if form.image[1] == 1:  # one channel fits both layouts, and only these strides select the fast one
-        x = _from_rows(_rows(x), form.image)
-    return functional.conv2d(channels_last(x), channels_last(w), None, form.stride, form.padding)
+    return functional.conv2d(_arranged(x), channels_last(w), None, form.stride, form.padding)
 
 
 def _image(w: Tensor, y: Tensor, form: Geometry) -> Tensor:
     if form.dense:
         return _from_rows(y.flatten(1) @ _rows(w), form.image)
-    if y.is_cpu and form.image[1] <= THIN:
+    if y.is_cpu and form.image[1] == 1:  # oneDNN takes five times as long for one channel
         patches = torch.bmm(w.flatten(1).T.expand(len(y), -1, -1), y.flatten(2))
         return functional.fold(patches, form.image[2:], form.weight[2:], 1, form.padding, form.stride)
     extra = [(form.image[2 + i] + 2 * form.padding[i] - form.weight[2 + i]) % form.stride[i] for i in (0, 1)]
@@ -61,17 +62,7 @@ def _image(w: Tensor, y: Tensor, form: Geometry) -> Tensor:
 def _weight(x: Tensor, y: Tensor, form: Geometry) -> Tensor:
     if form.dense:
         return _from_rows(y.flatten(1).T @ _rows(x), form.weight)
-    outputs, inputs, height, width = form.weight
-    if not x.is_cpu or form.stride == (1, 1) or inputs <= THIN:
-        x = _from_rows(_rows(x), form.image)
-        return torch.nn.grad.conv2d_weight(x, form.weight, channels_last(y), form.stride, form.padding)
-    total = x.new_zeros(outputs, height * width * inputs)
-    count = max(1, COLUMN_BYTES // (y[0, 0].numel() * total[0].nbytes))
-    for images, features in zip(x.split(count), y.split(count), strict=True):
-        padded = functional.pad(images.permute(0, 2, 3, 1), (0, 0, *[form.padding[1]] * 2, *[form.padding[0]] * 2))
-        patches = padded.unfold(1, height, form.stride[0]).unfold(2, width, form.stride[1]).permute(0, 1, 2, 4, 5, 3)
-        total.addmm_(features.permute(0, 2, 3, 1).reshape(-1, outputs).T, patches.reshape(-1, total.shape[1]))
-    return _from_rows(total, form.weight)
+    return torch.nn.grad.conv2d_weight(_arranged(x), form.weight, channels_last(y), form.stride, form.padding)
 
 
 _KERNELS = {IMAGE: _image, WEIGHT: _weight, FEATURES: _features}

@@ -92,8 +92,8 @@ class Evaluator:
         with self._rules(gates):
             losses = self.game.evaluate(batch, players)
         pieces: dict[Slot, Tensor | None] = dict.fromkeys(slots)
-        for player, loss in losses.items():
-            own = [slot for slot in slots if slot.player == player]
+        for player in players:
+            loss, own = losses[player], [slot for slot in slots if slot.player == player]
             if loss.requires_grad:
                 found = torch.autograd.grad(
                     loss,
@@ -105,7 +105,7 @@ class Evaluator:
                 pieces.update((slot, g.to_dense()) for slot, g in zip(own, found, strict=True) if g is not None)
         if gates is not None:
             gates.open = True
-        return Gradients({name: loss.detach() for name, loss in losses.items()}, [*pieces.values()], [*inputs.values()])
+        return Gradients({name: losses[name].detach() for name in players}, [*pieces.values()], [*inputs.values()])
 
     def flatten(self, pieces: Sequence[Tensor | None], slots: Sequence[Slot]) -> Tensor:
         """Per-parameter tensors as one vector, with zeros for None."""

@@ -42,5 +42,3 @@ def require_finite(
     finite = torch.stack([value.detach().mul(0).sum().float() for _, value in named]).isfinite().tolist()
     if not all(finite):
         raise DivergenceError(f"{named[finite.index(False)][0]} is NaN or infinite{where}.")
-
-

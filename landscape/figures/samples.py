@@ -20,7 +20,9 @@ def save_samples(path: PathLike, fake: Tensor, real: Tensor) -> None:
             edges = np.linspace(float(real.min()) - 1, float(real.max()) + 1, 61)
             for points, colour, name in ((real, GREY, "data"), (fake, BLUE, "generated")):
                 density = np.histogram(points.numpy(), edges)[0] / len(points) / np.diff(edges)
-                axes.stairs(density, edges, fill=name == "data", color=colour, alpha=0.35 if name == "data" else 1, label=name)
+                axes.stairs(
+                    density, edges, fill=name == "data", color=colour, alpha=0.35 if name == "data" else 1, label=name
+                )
             axes.set(xlabel="x", ylabel="density")
         else:
             for points, colour, name in ((real, GREY, "data"), (fake, BLUE, "generated")):

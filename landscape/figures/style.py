@@ -5,6 +5,7 @@ from pathlib import Path
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter
 
 from landscape.errors import require_choice
 from landscape.files import PathLike, atomic_write
@@ -36,6 +37,18 @@ def axes_or_new(axes: Axes | None) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.subplots(figsize=PANEL, layout="constrained")[1]
+
+
+class _PlainLogFormatter(LogFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{x:g}" if super().__call__(x, pos) else ""
+
+
+def log_scale(ax: Axes) -> None:
+    """A logarithmic y axis that reads 0.3 and 2, not 3 × 10⁻¹ and 2 × 10⁰."""
+    ax.set_yscale("log", nonpositive="mask")
+    ax.yaxis.set_major_formatter(_PlainLogFormatter())
+    ax.yaxis.set_minor_formatter(_PlainLogFormatter(minor_thresholds=(1, 0.4)))
 
 
 def plain(text: object) -> str:

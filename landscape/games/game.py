@@ -69,7 +69,9 @@ class Game:
         """The same game with other arguments, such as `seed` or `device`. A change to None is no change."""
         changes = {name: value for name, value in changes.items() if value is not None}
         for name in changes.keys() - self.arguments.keys():
-            raise LandscapeError(f"`{name}` applies to a game made by `gan`. This one brings its own losses and batches.")
+            raise LandscapeError(
+                f"`{name}` applies to a game made by `gan`. This one brings its own losses and batches."
+            )
         if all(isinstance(v, str | int | float) and v == self.arguments[name] for name, v in changes.items()):
             return self
         return type(self)(**(self.arguments | changes))

@@ -77,7 +77,9 @@ class GAN(Game):
         self.arguments = arguments
         self.generator, self.discriminator, self.latent = generator, discriminator, latent
         self.objective = Objective(loss, penalty, penalty_at, r1, r2)
-        self._labelled = {name: _takes_labels(n) if conditional is None else conditional for name, n in networks.items()}
+        self._labelled = {
+            name: _takes_labels(n) if conditional is None else conditional for name, n in networks.items()
+        }
         self._read_logit: Callable[[Forward], Tensor] | None = None
         if batch_size is None:
             batch_size = (data.batch_size if isinstance(data, DataLoader) else None) or 100
@@ -105,7 +107,12 @@ class GAN(Game):
         if conditional and not labels:
             raise LandscapeError("The networks take labels and the data has none: pass (data, labels) or a Dataset.")
         latent = draw_latents(self.latent, index, self.source.size, drawn_on)
-        columns = (real.to(self.dtype), latent, torch.rand(len(real), device=drawn_on), *(labels if conditional else ()))
+        columns = (
+            real.to(self.dtype),
+            latent,
+            torch.rand(len(real), device=drawn_on),
+            *(labels if conditional else ()),
+        )
         real, latent, mix, *labels = (convert(column, self.device, self.dtype) for column in columns)
         return Batch(real, latent, mix, tuple(labels))
 

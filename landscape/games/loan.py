@@ -13,7 +13,7 @@ from landscape.games.batches import convert
 from landscape.games.game import Game
 from landscape.games.players import Slot
 from landscape.games.spectral_norm import SpectralLayer, spectral_layers
-from landscape.runtime import overriding, precision, private_randomness
+from landscape.runtime import overriding, precision, private_randomness, reusing_memory
 
 
 class Loan:
@@ -97,6 +97,7 @@ def borrow(game: Game, dtype: torch.dtype, others: Iterable[nn.Module] = ()) -> 
     """Hold the players, and `others` that the losses call, for the length of a block."""
     with ExitStack() as undo:
         undo.enter_context(private_randomness(game.seed, game.device))
+        undo.enter_context(reusing_memory())
         undo.enter_context(precision(game.device, game.tf32))
         undo.enter_context(sdpa_kernel(SDPBackend.MATH))  # fused attention has no second derivative
         if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and importing it takes seconds

@@ -68,7 +68,9 @@ class Player:
                 )
         parameters = self.parameters()
         if any(nn.parameter.is_lazy(p) for p in parameters):
-            raise LandscapeError(f"Player {name!r} has lazy layers with no weights yet: run one batch through it first.")
+            raise LandscapeError(
+                f"Player {name!r} has lazy layers with no weights yet: run one batch through it first."
+            )
         if not all(p.is_leaf for p in parameters):
             raise LandscapeError(f"Player {name!r} holds the result of a computation; pass the parameter it came from.")
         real = [p for p in parameters if p.is_floating_point()]

@@ -122,9 +122,7 @@ def _tensor(array: Any) -> Tensor:
 def _as_rows(batch: Any) -> Rows:
     """The data, and the labels after it. Columns that hold no numbers, such as file names, are dropped."""
     if isinstance(batch, Mapping):
-        columns = sorted(
-            (value for value in batch.values() if isinstance(value, Tensor)), key=lambda t: -t[:1].numel()
-        )
+        columns = sorted((value for value in batch.values() if isinstance(value, Tensor)), key=lambda t: -t[:1].numel())
     else:
         columns = list(batch) if isinstance(batch, tuple | list) else [batch]
     if not columns:

@@ -89,7 +89,9 @@ def _assemble(
 
     def open_place(value: Any) -> Place:
         if not _is_path(value) and not _is_pair(value):
-            return Place([value if isinstance(value, Contents) else contents_of(value, "the given weights")], None, True)
+            return Place(
+                [value if isinstance(value, Contents) else contents_of(value, "the given weights")], None, True
+            )
         path, key = _split(value)
         paths = [path]
         if path.is_dir():
@@ -170,6 +172,8 @@ def _checked(game: Game, found: Mapping[str, Mapping[str, Tensor]], source: str)
             tensor = found[slot.player][slot.name].to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
         # A buffer may hold infinities on purpose, as attention masks do.
         if not tensor.isfinite().all() if slot.is_parameter else tensor.isnan().any():
-            raise CheckpointError(f"{slot.label} has NaN or infinite values in {source}; training had diverged by then.")
+            raise CheckpointError(
+                f"{slot.label} has NaN or infinite values in {source}; training had diverged by then."
+            )
         weights[slot.player][slot.name] = tensor
     return weights

@@ -8,7 +8,10 @@ from landscape.errors import CheckpointError
 from landscape.files import PathLike
 from landscape.loading.read import file_format
 
-_LABELLED = (re.compile(r"ep(?:och)?s?[-_=. ]?(\d+)", re.I), re.compile(r"(?:step|iter(?:ation)?|itr)s?[-_=. ]?(\d+)", re.I))
+_LABELLED = (
+    re.compile(r"ep(?:och)?s?[-_=. ]?(\d+)", re.I),
+    re.compile(r"(?:step|iter(?:ation)?|itr)s?[-_=. ]?(\d+)", re.I),
+)
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
 _NUMBER = re.compile(r"\d+")
 

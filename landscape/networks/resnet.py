@@ -39,7 +39,9 @@ class ResNetGenerator(nn.Sequential):
 
     def __init__(self, channels: int = 3, width: int = 128, latent: int = 128) -> None:
         stem = [nn.Flatten(), nn.Linear(latent, 16 * width), nn.Unflatten(1, (width, 4, 4))]
-        super().__init__(*stem, _up(width), _up(width), _up(width), *_activate(width), _conv(width, channels), nn.Tanh())
+        super().__init__(
+            *stem, _up(width), _up(width), _up(width), *_activate(width), _conv(width, channels), nn.Tanh()
+        )
 
 
 class ResNetDiscriminator(nn.Sequential):

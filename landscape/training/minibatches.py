@@ -26,7 +26,9 @@ class Minibatches:
         self._rows, self._size = len(game.batches), 1
         if isinstance(game, GAN):
             if game.source.size is None:
-                raise LandscapeError("Training needs data that can be indexed, so that it can resume; this is a stream.")
+                raise LandscapeError(
+                    "Training needs data that can be indexed, so that it can resume; this is a stream."
+                )
             size = min(batch_size or len(game.batches[0].real), game.source.size)
             if not (fixed and size == game.source.size):
                 self._gan, self._rows, self._size = game, game.source.size, size

@@ -45,7 +45,12 @@ class Run:
     @classmethod
     def create(cls, path: Path, settings: Settings, facts: Mapping[str, Any]) -> "Run":
         versions = {name: version(name) for name in ("gan-landscape", "torch")}
-        stored = {"format": FORMAT, "version": VERSION, "settings": settings.model_dump(), "facts": versions | {**facts}}
+        stored = {
+            "format": FORMAT,
+            "version": VERSION,
+            "settings": settings.model_dump(),
+            "facts": versions | {**facts},
+        }
         with atomic_write(path / MANIFEST) as stream:
             stream.write(json.dumps(stored, indent=2).encode())
         return cls(path)

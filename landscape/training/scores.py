@@ -61,8 +61,9 @@ class Scorer:
         self.description = {"kind": kind, "real_samples": len(real), "generated_samples": self.count}
         if not images:
             mixture = None if settings.data else MIXTURES.get(settings.dataset or "")
-            self._score = lambda fake: {"distance": sliced_distance(fake, self.real)} | (
-                {"modes": mixture.modes_covered(fake)} if mixture else {}
+            self._score = lambda fake: (
+                {"distance": sliced_distance(fake, self.real)}
+                | ({"modes": mixture.modes_covered(fake)} if mixture else {})
             )
             return
         if (fewest := min(len(real), self.count)) < RELIABLE_COUNT:

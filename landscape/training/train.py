@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from landscape.errors import DivergenceError, LandscapeError
 from landscape.files import PathLike
 from landscape.progress import progress_bar
-from landscape.runtime import Device, precision, private_randomness
+from landscape.runtime import Device, precision, private_randomness, reusing_memory
 from landscape.training.build import build_game, data_fingerprint
 from landscape.training.recorder import Recorder
 from landscape.training.run import MANIFEST, Run
@@ -54,7 +54,7 @@ def train(
     fingerprint = data_fingerprint(game)
     if previous and settings.data and previous.facts.get("data") != fingerprint:
         raise LandscapeError(f"The data in {settings.data} is not what {folder} was trained on; pass that as --data.")
-    with private_randomness(settings.seed, game.device), precision(game.device, game.tf32):
+    with private_randomness(settings.seed, game.device), precision(game.device, game.tf32), reusing_memory():
         trainer, scorer = Trainer(game, settings), Scorer(game, settings, progress)
         with _locked(folder), _deferred_interrupt() as interrupted:
             if previous is None:

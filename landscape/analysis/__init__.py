@@ -1,0 +1,1 @@
+"""Questions put to a game's field, answered with result records."""

@@ -1,0 +1,107 @@
+"""The leading eigenvalues of the game's Jacobian, or of one player's Hessian."""
+
+import numpy as np
+import torch
+
+from landscape.derivatives.jacobian import jacobian
+from landscape.errors import LandscapeError, require_choice, require_count
+from landscape.games.game import Game, Layers
+from landscape.loading.load import Loadable, load
+from landscape.progress import progress_bar
+from landscape.results.spectrum import Spectrum
+from landscape.runtime import derive_seed, total_memory
+from landscape.solvers import arpack, krylov
+from landscape.solvers.problem import SCORES, Problem
+
+DEFAULT_K = 20
+DEFAULT_TOL = 1e-2
+CHEAP = 10**6  # parameters × samples up to which the default goes on to nearly full precision
+
+
+def spectrum(
+    game: Game,
+    at: Loadable = None,
+    k: int | None = None,
+    player: str | None = None,
+    which: str = "LM",
+    *,
+    layers: Layers = None,
+    tol: float | None = None,
+    max_products: int | None = None,
+    solver: str = "krylov",
+    cache: float | None = None,
+    check: bool = True,
+    progress: bool = True,
+) -> Spectrum:
+    """The top `k` eigenvalues of J at `at`, best first; one more if that completes a conjugate pair.
+
+    Args:
+        k: `None` means 20, or all of a smaller game's.
+        player: Take this player's Hessian, the diagonal block of J, instead.
+        which: By largest modulus (`"LM"`), largest imaginary part (`"LI"`), or largest or smallest
+            real part (`"LR"`, `"SR"`).
+        tol: The relative residual ‖Jx − λx‖/|λ| that counts as converged; by default 0.01.
+        max_products: Give up after this many products, by default 30·k and at least 600.
+        solver: `"krylov"`, or `"arpack"` as a cross-check.
+        layers, cache, check: As for `jacobian`.
+    """
+    which = {"LA": "LR", "SA": "SR"}.get(which, which)
+    require_choice("which", which, SCORES)
+    require_choice("solver", solver, ("krylov", "arpack"))
+    if which == "LI" and player is not None:
+        raise LandscapeError("A player's Hessian has real eigenvalues, so which='LI' applies to the whole game only.")
+    if tol is not None and not 0 < tol < 1:
+        raise LandscapeError(f"`tol` must lie between 0 and 1; it is {tol}.")
+    size = game.size(game.select(player, layers))
+    k = min(DEFAULT_K, size) if k is None else k
+    require_count("k", k)
+    if k > size:
+        raise LandscapeError(f"k={k} is too large: there are only {size} parameters, and as many eigenvalues.")
+    max_products = max(30 * k, 600) if max_products is None else max_products
+    require_count("`max_products`", max_products)
+    solver = "krylov" if krylov.is_tiny(size, k) else solver
+    capacity = basis_capacity(game, size, k, solver)
+    checkpoint = load(game, at)
+    operator = jacobian(game, checkpoint, player, layers=layers, cache=cache, check=check)
+    precise = 1e-9 if game.dtype == torch.float64 else 1e-4
+    with operator.evaluator.held(), progress_bar(f"{player or 'game'} spectrum", progress) as report:
+        problem = Problem(
+            # Jᵀ has the same eigenvalues, and its product is a single backward pass.
+            lambda rows: operator.apply(rows, transpose=True),
+            size,
+            k,
+            which,
+            operator.symmetric,
+            tol or (precise if size * game.samples <= CHEAP else DEFAULT_TOL),
+            max_products,
+            game.dtype,
+            game.device,
+            derive_seed(game.seed, 3),
+            report=report,
+        )
+        values, residuals, _ = arpack.solve(problem) if solver == "arpack" else krylov.solve(problem, capacity)
+    tol = tol or DEFAULT_TOL
+    settings = {"at": checkpoint.source, "step": checkpoint.step, "k": int(k), "layers": layers, "tol": tol}
+    return Spectrum(
+        eigenvalues=values if player is not None else values.astype(complex),
+        residuals=residuals,
+        converged=len(values) >= k and bool(np.all(residuals <= tol)),
+        products=problem.products,
+        player=player,
+        which=which,
+        size=size,
+        settings=game.settings() | settings | {"solver": solver},
+    )
+
+
+def basis_capacity(game: Game, size: int, k: int, solver: str = "krylov") -> int:
+    """How many Krylov vectors to allow. Refuses a solve that would take over half of the device's memory."""
+    fewest, useful = krylov.basis_sizes(k)
+    vector, room = size * game.dtype.itemsize, total_memory(game.device) // 2
+    needed = arpack.workspace(size, k) if solver == "arpack" else min(fewest + 1, size) * (vector + 16 * min(k, size))
+    if needed > room:
+        raise LandscapeError(
+            f"k={k} eigenvalues of {size:,} parameters need {needed / 2**30:.1f} GiB for the solver, and it may use "
+            f"{room / 2**30:.1f}, half of the device's memory. Lower k, or choose a player or some layers."
+        )
+    return max(fewest, min(useful, room // 4 // vector))

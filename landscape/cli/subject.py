@@ -1,0 +1,65 @@
+"""From command-line options to the game and checkpoints that a command analyses."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from landscape.errors import LandscapeError
+from landscape.files import make_folder
+from landscape.games.checkpoint import Checkpoint
+from landscape.games.game import Game
+from landscape.games.gan import GAN
+from landscape.loading.load import Step, load
+from landscape.loading.model_file import game_from_file
+from landscape.training.run import Run
+
+
+@dataclass
+class Subject:
+    game: Game
+    start: Checkpoint | None
+    end: Checkpoint
+    out: Path
+    run: Run | None
+
+
+def open_subject(options: dict[str, Any], default_samples: int, needs_start: bool) -> Subject:
+    """`options` are a command's parameters, under the names that `cli.analyse` gives them."""
+    from landscape.cli.options import parse_arguments
+
+    folder, model, data = options["folder"], options["model"], options["data"]
+    if folder is None and (model is None or not options["end"] or (needs_start and not options["start"])):
+        raise LandscapeError(f"Name a run folder, or --model FILE.py with {'--start and ' * needs_start}--end.")
+    if options["arguments"] and not model:
+        raise LandscapeError("--arg is for the game() of a --model file.")
+    run = None if model else Run(folder)
+    if run:
+        game = run.game(data=data, device=options["device"])
+    else:
+        game = game_from_file(model, **parse_arguments(options["arguments"]), **({"data": str(data)} if data else {}))
+    samples = options["samples"]
+    if samples is None and isinstance(game, GAN) and game.arguments["samples"] is None:
+        samples = default_samples
+    game = game.replace(samples=samples, **{name: options[name] for name in ("batch_size", "seed", "device")})
+    averaged = options["average"] or options["averaged"]
+    start = _load(game, folder, options["start"], "first", False) if options["start"] or folder else None
+    end = _load(game, folder, options["end"], "last", averaged)
+    out = options["out"] or (run.path / "results" if run else Path("runs") / model.stem)
+    return Subject(game, start, end, make_folder(out), run)
+
+
+def _load(game: Game, folder: Path | None, values: list[str] | None, step: Step, averaged: bool | str) -> Checkpoint:
+    if not values:
+        return load(game, folder, averaged=averaged, step=step)
+    if folder and len(values) == 1 and values[0].isdecimal():
+        return load(game, folder, averaged=averaged, step=int(values[0]))
+    players = "|".join(map(re.escape, game.players))
+    common, named = [], {}  # type: ignore[var-annotated]
+    for value in (part for value in values for part in re.split(f",(?=(?:{players})=)", value)):
+        name, equals, place = value.partition("=")
+        if equals and name.isidentifier() and (name in game.players or not Path(value.split(":")[0]).exists()):
+            named.setdefault(name, []).append(place)
+        else:
+            common.append(value)
+    return load(game, [*common, named] if named else common, averaged=averaged, step=step)

@@ -1,0 +1,85 @@
+"""`landscape train` and `landscape compare`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from landscape.cli import options as o
+
+_RULES = (
+    "sim-gda, alt-gda, extragradient, past-extragradient, optimistic, "
+    "sim-adam, alt-adam, extra-adam, past-extra-adam or optimistic-adam."
+)
+
+
+def train(
+    dataset: Annotated[str | None, Argument(help="mog, ring, grid, mnist or cifar10; none with --model.")] = None,
+    out: Annotated[Path | None, Option(help="The run folder. [default: a name under runs/]")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in --out; more --steps extend it.")] = False,
+    config: Annotated[Path | None, Option(help="A TOML file of these settings. Flags override it.")] = None,
+    data: o.Data = None,
+    model: o.Model = None,
+    arguments: o.Arguments = None,
+    loss: Annotated[str | None, Option(help="nsgan, minimax, wgan, wgan-gp, hinge, lsgan or rpgan.")] = None,
+    optimizer: Annotated[str | None, Option(help=_RULES)] = None,
+    steps: Annotated[int | None, Option(help="Generator updates.")] = None,
+    seed: Annotated[int | None, Option(help="Fixes the initial weights and every draw.")] = None,
+    network: Annotated[str | None, Option(help="mlp, dcgan or resnet.")] = None,
+    width: Annotated[int | None, Option(help="Hidden units, or channels of the narrowest layer.")] = None,
+    depth: Annotated[int | None, Option(help="Hidden layers of an MLP.")] = None,
+    norm: Annotated[str | None, Option(help="In a DCGAN's critic: spectral, batch, instance, layer or none.")] = None,
+    latent: Annotated[int | None, Option(help="The latent's dimension.")] = None,
+    points: Annotated[int | None, Option(help="The size of a mixture's dataset.")] = None,
+    batch_size: Annotated[int | None, Option(help="Samples per gradient.")] = None,
+    lr: Annotated[float | None, Option(help="Both players' rate.")] = None,
+    lr_g: Annotated[float | None, Option(help="The generator's rate.")] = None,
+    lr_d: Annotated[float | None, Option(help="The discriminator's rate.")] = None,
+    betas: Annotated[tuple[float, float] | None, Option(help="Adam's two decay rates.")] = None,
+    critic_steps: Annotated[int | None, Option(help="Discriminator updates per generator update.")] = None,
+    clip: Annotated[float | None, Option(help="Keep the discriminator's weights within ± this.")] = None,
+    penalty: Annotated[float | None, Option(help="The gradient penalty's weight.")] = None,
+    penalty_at: Annotated[str | None, Option(help="Where it is taken: between or real.")] = None,
+    r1: Annotated[float | None, Option(help="γ of the R1 penalty, on real samples.")] = None,
+    r2: Annotated[float | None, Option(help="γ of the R2 penalty, on generated samples.")] = None,
+    ema: Annotated[float | None, Option(help="The decay of the exponential average.")] = None,
+    checkpoint_every: Annotated[int | None, Option(help="[default: a tenth of the steps]")] = None,
+    tail: Annotated[int | None, Option(help="Checkpoints 1% apart at the end. [default: 10]")] = None,
+    log_every: Annotated[int | None, Option(help="[default: 1% of the steps, at most 100]")] = None,
+    score: Annotated[str | None, Option(help="auto, classifier, inception or none.")] = None,
+    score_samples: Annotated[int | None, Option(help="Samples per score. [default: 5000]")] = None,
+    inception_weights: Annotated[Path | None, Option(help="A local copy of torch-fidelity's weights.")] = None,
+    device: o.Device = None,
+    as_json: o.Json = False,
+) -> None:
+    """Train a GAN into a run folder that the analyses open. Defaults depend on the dataset and the loss."""
+    given = {name: value for name, value in locals().items() if name != "as_json"}
+    from landscape.training.train import train
+
+    try:
+        run = train(**given | {"arguments": o.parse_arguments(arguments) or None})
+    except KeyboardInterrupt as stop:
+        o.note(str(stop) or "Stopped. Continue from the last checkpoint with --resume.")
+        raise typer.Exit(130) from None
+    last = run.log()[-1]
+    lines = [f"{run.path}: {run.steps[-1]:,} steps", *(f"  {k}: {v:.4g}" for k, v in last.items() if k != "step")]
+    content = {"run": str(run.path), "settings": run.settings.model_dump(), "facts": run.facts, "last": last}
+    o.show("\n".join(lines), content, as_json)
+
+
+def compare(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs that differ only in seed are averaged.")],
+    out: Annotated[Path, Option(help="The folder for the curves.")] = Path("runs/comparison"),
+    as_json: o.Json = False,
+) -> None:
+    """A table and curves across runs, with mean and spread over seeds."""
+    from landscape.figures.curves import comparison_figure
+    from landscape.figures.style import save_figure
+    from landscape.training.compare import compare
+
+    result = compare(runs)
+    result.save(out / "comparison.npz")
+    save_figure(comparison_figure(result), out / "comparison.png")
+    o.show(result.summary(), result, as_json)
+    o.note(f"Wrote comparison.npz and comparison.png in {out}")

@@ -1,0 +1,43 @@
+"""Logged values against the step."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from landscape.errors import require_choice
+from landscape.figures.style import COLOURS, axes_or_new, log_scale, new_figure, plain
+from landscape.results.comparison import Comparison
+
+
+def plot_curves(comparison: Comparison, name: str, ax: Axes | None = None, legend: bool = True) -> Axes:
+    """Each group's mean, with a band of one standard deviation over seeds."""
+    require_choice("logged value", name, comparison.names)
+    ax = axes_or_new(ax)
+    for index, group in enumerate(comparison.runs):
+        if name in comparison.mean[group]:
+            steps, mean = comparison.steps[group][name], comparison.mean[group][name]
+            spread, colour = np.nan_to_num(comparison.spread[group][name]), COLOURS[index % 6]
+            style = {"linestyle": ("-", "--", ":")[index // 6 % 3], "marker": "." if len(steps) < 30 else ""}
+            ax.plot(steps, mean, color=colour, linewidth=1.2, label=plain(group), **style)  # type: ignore[arg-type]
+            ax.fill_between(steps, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
+    if name.startswith("norm/") or name.endswith(("_fid", "distance")):
+        log_scale(ax)
+    ax.set(xlabel="step", ylabel=plain(name))
+    if legend:
+        ax.legend(fontsize="small")
+    return ax
+
+
+def comparison_figure(comparison: Comparison) -> Figure:
+    names = [name for name in comparison.names if not name.endswith(("/ema", "/uniform"))]
+    columns = min(4, math.ceil(math.sqrt(len(names) * 1.5))) or 1
+    figure, panels = new_figure(math.ceil(len(names) / columns) or 1, columns, panel=(3.4, 2.6))
+    for name, ax in zip(names, panels, strict=False):
+        plot_curves(comparison, name, ax, legend=False)
+    for ax in panels[len(names) :]:
+        ax.remove()
+    lines = {str(line.get_label()): line for ax in panels for line in ax.lines}
+    figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(3, len(lines) or 1), frameon=False)
+    return figure

@@ -1,0 +1,5 @@
+"""Immutable records of NumPy arrays that save, load, print and plot."""
+
+from landscape.results import comparison, path, spectrum
+
+__all__ = ["comparison", "path", "spectrum"]  # importing a record's module is what lets `load_result` open its kind

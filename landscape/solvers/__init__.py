@@ -1,0 +1,1 @@
+"""Eigenvalue solvers. They see a product and know nothing of games."""

@@ -1,0 +1,57 @@
+"""`compare`: logs of several runs, with mean and spread over seeds."""
+
+import os
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from landscape.errors import LandscapeError
+from landscape.files import PathLike
+from landscape.results.comparison import Comparison
+from landscape.training.run import Run
+
+_INCIDENTAL = {"seed", "data", "inception_weights", "checkpoint_every", "tail", "log_every"}
+
+
+def compare(*runs: PathLike | Iterable[PathLike]) -> Comparison:
+    """Group the runs that differ only in their seed, and average each group's log."""
+    paths = [path for item in runs for path in ([item] if isinstance(item, str | os.PathLike) else item)]
+    opened = {run.path.resolve(): run for run in map(Run, paths)}
+    if not opened:
+        raise LandscapeError("Name at least one run to compare.")
+    groups: dict[str, list[Run]] = {}
+    for run in opened.values():
+        data = run.facts.get("data") if run.settings.data or run.settings.network != "mlp" else None
+        groups.setdefault(f"{run.settings.model_dump(exclude=_INCIDENTAL)} {data}", []).append(run)
+    named = {_label(members, list(groups.values())): members for members in groups.values()}
+    curves = {label: _curves(members) for label, members in named.items()}
+    steps, mean, spread = (
+        {label: {n: c[i] for n, c in own.items()} for label, own in curves.items()} for i in range(3)
+    )
+    return Comparison(
+        {label: tuple(str(r.path) for r in members) for label, members in named.items()}, steps, mean, spread
+    )
+
+
+def _label(members: list[Run], groups: list[list[Run]]) -> str:
+    """The group's folder names, in a form that no other group has."""
+
+    def spell(runs: list[Run], full: bool) -> str:
+        names = [str(run.path) if full else run.path.resolve().name for run in runs]
+        stem = os.path.commonprefix(names)
+        return names[0] if len(names) == 1 else f"{stem}{{{','.join(name[len(stem) :] for name in names)}}}"
+
+    return spell(members, full=len({spell(group, False) for group in groups}) < len(groups))
+
+
+def _curves(runs: list[Run]) -> dict[str, Any]:
+    logs = [{row["step"]: row for row in run.log()} for run in runs]
+    curves = {}
+    for name in dict.fromkeys(name for row in logs[0].values() for name in row if name != "step"):
+        steps = [step for step in sorted(logs[0]) if all(name in log.get(step, ()) for log in logs)]
+        values = np.array([[log[step][name] for step in steps] for log in logs])
+        if steps:
+            spread = values.std(0, ddof=1) if len(runs) > 1 else np.full(len(steps), np.nan)
+            curves[name] = np.array(steps), values.mean(0), spread
+    return curves
