@@ -9,7 +9,7 @@ from typer import Option
 from landscape.cli import options as o
 from landscape.cli.analyse import describe_spectra, write_path, write_spectra
 
-SETTINGS: dict[str, Any] = {"loss": "wgan-gp", "points": 2000, "latent": 16, "steps": 2000, "tail": 0}
+SETTINGS: dict[str, Any] = {"loss": "nsgan", "points": 1000, "latent": 16, "width": 50, "lr": 0.05, "steps": 3000}
 
 
 def demo(
@@ -24,9 +24,9 @@ def demo(
 
     folders = (Path("runs") / ("demo" if number == 1 else f"demo-{number}") for number in count(1))
     folder = out or next(folder for folder in folders if not folder.exists())
-    o.note(f"Training a WGAN-GP with extragradient in {folder}")
+    o.note(f"Training a non-saturating GAN with extragradient in {folder}")
     # With the same settings, an earlier demo in `out` is finished and analysed again; any other run is refused.
-    run = train("mog", folder, resume=True, device=device, checkpoint_every=500, **SETTINGS)
+    run = train("mog", folder, resume=True, device=device, checkpoint_every=1000, tail=0, **SETTINGS)
     game = run.game(device=device)
     subject = Subject(game, load(game, run, step="first"), load(game, run), run.path / "results", run)
     path, spectra = write_path(subject), write_spectra(subject)

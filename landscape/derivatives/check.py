@@ -173,6 +173,7 @@ def _calls(game: Game, point: Point, found: Survey) -> Iterator[tuple[str, nn.Mo
 
 def _fails_alone(game: Game, module: nn.Module, args: Any, kwargs: Any) -> bool:
     """Test a game of one layer, whose inputs are parameters and whose loss curves in the output."""
+    args, kwargs = map_tensors(torch.clone, (args, kwargs))  # they may come from inference mode
     inputs = [t.requires_grad_() for t in tensors_in((args, kwargs)) if t.is_floating_point()]
 
     def losses(_: None) -> dict[str, Tensor]:

@@ -41,6 +41,10 @@ class Loan:
         if root in self.modules:
             return
         plays = any(id(p) in self._trained for p in root.parameters())
+        for layer in spectral_layers(root) if plays else ():
+            if all(layer.switch is not known.switch for known in self.spectral):
+                self._undo.enter_context(overriding(layer.switch, layer.iterations, 0))
+                self.spectral.append(layer)
         for module in root.modules():
             if module in self.modules:
                 continue
@@ -57,11 +61,6 @@ class Loan:
                 self._buffers.append((module, name, tensor))
                 setattr(module, name, convert(tensor, self.game.device, self.dtype))
             self.modules[module] = dict(vars(module))
-        for layer in spectral_layers(root) if plays else ():
-            self._undo.enter_context(overriding(layer.switch, layer.iterations, 0))
-            self.spectral.append(layer)
-            if isinstance(layer.switch, nn.Module):
-                self.modules[layer.switch][layer.iterations] = 0
 
     def place(self, values: Mapping[Slot, Tensor], vectors: Iterable[tuple[Tensor, Tensor]] | None = None) -> list:
         """Put weights into the modules. Returns spectral norm's singular vectors: exact, unless given."""

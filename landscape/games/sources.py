@@ -20,7 +20,7 @@ class Source:
     """A tensor, array, pair (data, labels), Dataset or DataLoader, read by row."""
 
     def __init__(self, data: Data) -> None:
-        self._stream: Iterable[Any] | None = None
+        self._stream: Iterable[Any] = ()
         self._read: Callable[[Tensor], Any]
         self.size: int | None = None
         self.device = torch.device("cpu")  # where row numbers should be
@@ -67,7 +67,7 @@ class Source:
 
     def _head(self, count: int) -> Rows:
         chunks: list[Rows] = []
-        for batch in self._stream or ():
+        for batch in self._stream:
             chunks.append(_as_rows(batch))
             if sum(len(chunk[0]) for chunk in chunks) >= count:
                 break

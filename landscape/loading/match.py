@@ -21,6 +21,7 @@ class Match:
     prefix: str
     weights: dict[str, Tensor]
     keys: set[str]  # the file's keys that were used
+    fitting: int  # how many tensors have the right shape
     problems: list[str]
     label: list[str]  # the words that set this place apart
     averaged: bool
@@ -52,12 +53,12 @@ def find_matches(wanted: Mapping[str, Tensor], files: Sequence[Contents]) -> lis
             label = name_words + words(prefix)
             averaged = is_averaged(label) or prefix + "n_averaged" in file.tensors
             matches.append(Match(file, prefix, *_compare(wanted, file.tensors, prefix), label, averaged))
-    return sorted(matches, key=lambda match: -len(match.keys))
+    return sorted(matches, key=lambda match: -match.fitting)
 
 
 def _compare(
     wanted: Mapping[str, Tensor], tensors: Mapping[str, Tensor], prefix: str
-) -> tuple[dict[str, Tensor], set[str], list[str]]:
+) -> tuple[dict[str, Tensor], set[str], int, list[str]]:
     values: dict[int, Tensor] = {}
     keys, misshapen, untied = set(), [], []
     for name, live in wanted.items():
@@ -73,7 +74,7 @@ def _compare(
     problems = [listing(misshapen, 2)] if misshapen else []
     problems += [f"it lacks {listing(missing)}"] if missing else []
     problems += [f"{listing(untied)} is tied here and has values of its own in the file"] if untied else []
-    return {name: values.get(id(live), live.detach()) for name, live in wanted.items()}, keys, problems
+    return {name: values.get(id(live), live.detach()) for name, live in wanted.items()}, keys, len(values), problems
 
 
 def _optional(name: str, wanted: Mapping[str, Tensor]) -> bool:

@@ -72,7 +72,7 @@ class Unpickler(pickle.Unpickler):
 
     def load(self) -> Any:
         # Old files name each module class with its source, which torch would compare with ours and may write out.
-        if storages := getattr(self, "__dict__", {}).get("persistent_load"):
+        if storages := getattr(self, "persistent_load", None):
             self.persistent_load = lambda key: key[1] if key[0] in ("module", b"module") else storages(key)  # type: ignore[method-assign]
         return super().load()
 

@@ -132,6 +132,8 @@ def resolve(options: Mapping[str, Any]) -> Settings:
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
+    for name in (name for name, value in values.items() if isinstance(value, bool)):  # pydantic would read 0 or 1
+        raise LandscapeError(f"Bad settings. `{name}` is {values[name]}, and no setting is true or false.")
     try:
         return Settings(**values)
     except ValidationError as error:

@@ -1,0 +1,162 @@
+"""The commands, and the model files, as a user runs them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, digits, run_command
+from PIL import Image
+from typer.testing import CliRunner
+
+import landscape as ls
+from landscape.cli import app
+
+MODEL = """
+import argparse, torch, landscape as ls
+from torch import nn
+
+argparse.ArgumentParser().parse_args()
+
+def game(width=4):
+    G, D = (nn.Sequential(nn.Linear(i, width), nn.Tanh(), nn.Linear(width, o)) for i, o in ((3, 2), (2, 1)))
+    return ls.gan(G, D, torch.linspace(-1, 1, 12000).view(-1, 2), latent=3, batch_size=500)
+"""
+
+
+def result_of(*arguments):
+    done = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
+
+
+@pytest.fixture
+def own():
+    Path("model.py").write_text(MODEL)
+    Path("saved").mkdir()
+    for epoch in (9, 10):
+        weights = ls.game_from_file("model.py").snapshot().weights
+        torch.save({"net": weights["generator"]}, f"saved/G_{epoch}.pt")
+        torch.save(weights["discriminator"], f"saved/D_{epoch}.pt")
+    return ls.game_from_file("model.py")
+
+
+def test_help_does_not_import_torch():
+    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); from landscape.cli import main; main()"
+    for words in ([], ["train"], ["spectrum"]):
+        done = subprocess.run(
+            [sys.executable, "-c", code, *words, "--help"], capture_output=True, text=True, check=True
+        )
+        assert done.stdout.startswith("Usage: landscape")
+        assert done.stdout.endswith("False\n")
+
+
+def test_the_demo_shows_a_dip_a_bump_a_switch_and_complex_eigenvalues():
+    done = run_command("demo")
+    assert done.returncode == 0, done.stderr
+    for phrase in ("It dips at the end", "Bump of", "Sign switch at", "Complex pairs"):
+        assert phrase in done.stdout
+    for name in ("path", "jacobian", "hessians"):
+        assert Image.open(f"runs/demo/results/{name}.png").width >= 1000
+    assert ls.load_result("runs/demo/results/path.npz").bump.width < 0.1
+
+
+def test_a_run_is_analysed_with_no_further_arguments():
+    trained = result_of(
+        "train", "mog", "--loss", "wgan-gp", "--steps", 4, "--points", 50, "--tail", 0, "--checkpoint-every", 2
+    )
+    run = ls.Run(trained["run"])
+    path = result_of("path", run.path)
+    assert path["norm"][path["alpha"].index(1)] == pytest.approx(float(ls.field(run.game(), run).norm()), rel=1e-5)
+    assert result_of("path", run.path, "--end", 2, "--points", 3)["settings"]["end_step"] == 2
+    spectra = result_of("spectrum", run.path, "-k", 2)
+    assert {when: list(found) for when, found in spectra.items()} == dict.fromkeys(
+        ("start", "end"), ["game", "generator", "discriminator"]
+    )
+    assert list(result_of("compare", run.path, "--out", "both")["runs"]) == [run.path.name]
+    assert Path("both/comparison.png").exists()
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        ["saved"],
+        ["--start", "saved/G_9.pt", "--start", "saved/D_9.pt", "--end", "saved"],
+        ["--start", "generator=saved/G_9.pt:net,discriminator=saved/D_9.pt", "--end", "saved"],
+        ["saved", "--start", "saved/D_9.pt", "--start", "generator=saved/G_9.pt", "--end", "10"],
+    ],
+)
+def test_ways_to_name_your_own_checkpoints(where, own):
+    found = result_of("path", "--model", "model.py", *where, "--points", 2, "--out", "out")
+    expected = ls.path_angle(own, ["saved/G_9.pt", "saved/D_9.pt"], ["saved/G_10.pt", "saved/D_10.pt"], found["alpha"])
+    assert found["cosine"] == pytest.approx(expected.cosine)
+    assert found["settings"]["samples"] == 5000
+
+
+def test_spectra_take_a_thousand_samples_and_chosen_layers(own):
+    found = result_of("spectrum", "--model", "model.py", "--end", "saved", "--layers", "generator.2", "--out", "out")
+    assert list(found["end"]) == ["game", "generator"]
+    expected = ls.spectrum(own.replace(samples=1000), "saved", layers="generator.2").eigenvalues
+    assert found["end"]["generator"]["eigenvalues"] == pytest.approx(expected.real, abs=1e-6)
+
+
+def test_inspect_shows_groups_and_how_to_name_them(own):
+    optimizer = torch.optim.Adam(own.generator.parameters(), lr=0.25)
+    states = {"G": own.generator.state_dict(), "G_ema": own.generator.state_dict(), "opt": optimizer.state_dict()}
+    torch.save(states | {"epoch": 7}, "c.pt")
+    (found,) = result_of("inspect", "c.pt")
+    assert [(g["name"], g["values"], g["averaged"]) for g in found["groups"]] == [
+        ("c.pt:G", 26, False),
+        ("c.pt:G_ema", 26, True),
+    ]
+    assert (found["step"], found["optimizers"][0]["lr"]) == (7, 0.25)
+    assert "--end generator=c.pt:G" in CliRunner().invoke(app, ["inspect", "c.pt"]).stdout
+
+
+def test_a_mistake_is_one_message_and_no_traceback(own):
+    done = run_command("path", "saved", "--model", "model.py", "--arg", "width=5")
+    assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
+    assert "(4, 3) in the file and (5, 3) here" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["path"], "Name a run folder"),
+        (["path", "saved"], "--model"),
+        (["path", "saved", "--model", "absent.py"], "no Python file"),
+        (["path", "saved", "--model", "model.py", "--arg", "width=x"], r"model\.py, line 8: TypeError"),
+        (["path", "saved", "--model", "model.py", "--data", "x"], "unexpected keyword argument 'data'"),
+        (["path", "saved", "--model", "model.py", "--start", "10"], "same weights"),
+        (["path", "saved", "--model", "model.py", "--out", "model.py/x"], "Cannot write"),
+        (["spectrum", "saved", "--model", "model.py", "-k", "99"], "too large"),
+        (["inspect", "model.py"], "not a torch.save"),
+    ],
+)
+def test_mistakes_are_named(arguments, message, own):
+    with pytest.raises(ls.LandscapeError, match=message):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "key"),
+    [
+        ("mnist_dcgan", {}, "9.weight"),
+        ("pytorch_dcgan", {"ngf": 2, "ndf": 2}, "main.12.weight"),
+        ("berard_mnist", {"width": 2, "loss": "wgan-gp"}, "main.9.bias"),
+        ("conditional_mnist", {"width": 8}, "embedding.weight"),
+    ],
+)
+def test_model_files_train_and_are_analysed(name, arguments, key):
+    np.savez("digits.npz", *digits(6))
+    flags = [f"--arg={name}={value}" for name, value in arguments.items()]
+    model = ROOT / "models" / f"{name}.py"
+    result_of("train", "--model", model, *flags, "--data=digits.npz", "--steps=1", "--score=none", "--out=run")
+    assert np.isfinite(result_of("path", "run", "--points", 2)["cosine"]).all()
+    assert (
+        result_of("spectrum", "run", "--end-only", "--player=game", "--max-products=2")["end"]["game"]["products"] == 2
+    )
+    assert key in ls.load(ls.Run("run").game(), "run").weights["generator"]
