@@ -20,5 +20,6 @@ test: install
 	$(BIN)/pytest --numprocesses 2
 
 bench: install
-	$(BIN)/python benchmarks/analyses.py
-	$(BIN)/python benchmarks/training.py
+	$(BIN)/pytest tests/test_scale.py -k Cuda
+	$(BIN)/python benchmarks/analyses.py $(BENCH)
+	$(BIN)/python benchmarks/training.py $(BENCH)

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from landscape.results.path import PathAngle
     from landscape.results.record import load_result
     from landscape.results.spectrum import Spectrum
+    from landscape.sharding import sharded
     from landscape.training.compare import compare
     from landscape.training.run import Run
     from landscape.training.train import train
@@ -44,6 +45,7 @@ _HOMES = {
     "load_result": "results.record",
     "path_angle": "analysis.path",
     "read_images": "data.images",
+    "sharded": "sharding",
     "spectrum": "analysis.spectrum",
     "train": "training.train",
 }
@@ -71,6 +73,7 @@ __all__ = [
     "optim",
     "path_angle",
     "read_images",
+    "sharded",
     "spectrum",
     "train",
 ]

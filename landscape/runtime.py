@@ -1,7 +1,6 @@
 """Process-wide state that decides the numbers and their speed: device, random generators, precision, allocator."""
 
 import ctypes
-import os
 import platform
 import random
 import threading
@@ -10,9 +9,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
+import psutil
 import torch
 
-from landscape.errors import LandscapeError, cause
+from landscape.errors import LandscapeError, cause, require_count
 
 Device = str | torch.device | None
 
@@ -33,7 +33,15 @@ def total_memory(device: torch.device) -> int:
     """Bytes of memory on the device."""
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[1]
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 16 * 2**30
+    return psutil.virtual_memory().total
+
+
+def stack_width(device: torch.device, each: int, asked: int | None) -> int:
+    """How many points or vectors of `each` bytes share a launch: as asked, or to fill half of a GPU's free memory."""
+    if asked is not None:
+        require_count("`stack`", asked)
+        return asked
+    return max(1, min(16, torch.cuda.mem_get_info(device)[0] // 2 // max(each, 1))) if device.type == "cuda" else 1
 
 
 def derive_seed(seed: int, *stream: int) -> int:

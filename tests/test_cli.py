@@ -45,7 +45,7 @@ def own():
 
 
 def test_help_does_not_import_torch():
-    code = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); from landscape.cli import main; main()"
+    code = "import sys, atexit, landscape.cli as c; atexit.register(lambda: print('torch' in sys.modules)); c.main()"
     for words in ([], ["train"], ["spectrum"]):
         done = subprocess.run(
             [sys.executable, "-c", code, *words, "--help"], capture_output=True, text=True, check=True
@@ -73,9 +73,7 @@ def test_a_run_is_analysed_with_no_further_arguments():
     assert path["norm"][path["alpha"].index(1)] == pytest.approx(float(ls.field(run.game(), run).norm()), rel=1e-5)
     assert result_of("path", run.path, "--end", 2, "--points", 3)["settings"]["end_step"] == 2
     spectra = result_of("spectrum", run.path, "-k", 2)
-    assert {when: list(found) for when, found in spectra.items()} == dict.fromkeys(
-        ("start", "end"), ["game", "generator", "discriminator"]
-    )
+    assert list(spectra["start"]) == list(spectra["end"]) == ["game", "generator", "discriminator"]
     assert list(result_of("compare", run.path, "--out", "both")["runs"]) == [run.path.name]
     assert Path("both/comparison.png").exists()
 

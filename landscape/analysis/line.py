@@ -1,63 +1,44 @@
 """The field at one point of the line between two checkpoints, from all batches or from enough of them."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from landscape.derivatives.evaluator import Evaluator, Point
+from landscape.derivatives.evaluator import Point
 from landscape.derivatives.field import require_finite
+from landscape.derivatives.stacked import Single
 from landscape.games.players import Slot
+from landscape.results.reading import Reading
 from landscape.runtime import derive_seed
+from landscape.sharding import is_mine, summed
 
 FEWEST_BATCHES = 5
 SKETCH = 4093  # a prime, so that it lines up with no tensor's shape
 
 
-@dataclass(frozen=True)
-class Reading:
-    """The arrays have one entry for each player."""
-
-    alpha: float
-    push: np.ndarray  # ⟨−v, end − start⟩/‖end − start‖
-    norms: np.ndarray
-    losses: np.ndarray
-    sketch: np.ndarray  # a random projection of v, which keeps its angles
-    samples: int
-    cosine_error: float  # 95% bounds on the distance from the whole sample's values
-    norm_error: float
-    cosine_se: float  # standard errors of the sample itself, against unlimited data
-    norm_se: float
-    noise: float  # the norm that sampling noise alone would give
-
-    @property
-    def norm(self) -> float:
-        return float(np.linalg.norm(self.norms))
-
-    @property
-    def cosine(self) -> float:
-        return float(np.clip(self.push.sum() / self.norm, -1, 1)) if self.norm else 0.0
+Enough = Callable[[Reading], bool]
 
 
 class Line:
-    """w(α) = (1 − α)·start + α·end. The evaluator must be held while it is read."""
+    """w(α) = (1 − α)·start + α·end. The field's evaluator must be held while it is read."""
 
-    def __init__(self, evaluator: Evaluator, start: Point, end: Point, slots: list[Slot]) -> None:
-        self.evaluator, self.start, self.end, self.slots = evaluator, start, end, slots
-        game = evaluator.game
+    def __init__(self, field: Single, start: Point, end: Point) -> None:
+        self.field, self.start, self.end = field, start, end
+        game, slots = field.evaluator.game, field.slots
         self.players = list(dict.fromkeys(slot.player for slot in slots))
         self._sizes = [game.size(slot for slot in slots if slot.player == name) for name in self.players]
         step = torch.cat([(end[slot] - start[slot]).flatten() for slot in slots])
         self.length = float(torch.linalg.vector_norm(step, dtype=torch.float64))
         self._direction = step / (self.length or 1)
         random = torch.Generator().manual_seed(derive_seed(game.seed, 4))
-        self._signs = torch.randint(2, step.shape, generator=random, dtype=torch.int8).to(game.device) * 2 - 1
-        # Data may be sorted, so a part of it is taken in a random order, the same at every α.
-        self._order = torch.randperm(len(game.batches), generator=random).tolist()
+        self._signs = torch.randint(2, step.shape, generator=random, dtype=torch.int8).to(step) * 2 - 1
+        # Data may be sorted, so every first few batches are spread evenly over it. The order is the same at every α.
+        places = (float(torch.rand((), generator=random)) + np.arange(len(game.batches)) * (math.sqrt(5) - 1) / 2) % 1
+        self._order = places.argsort().argsort().tolist()
         self._weights = np.array(game.batch_weights)[self._order]
         self._samples = game.samples
 
@@ -73,42 +54,49 @@ class Line:
 
         return {slot: blend(slot, first, self.end[slot]) for slot, first in self.start.items()}
 
-    def read(self, alpha: float, enough: Callable[[Reading], bool] | None = None) -> Reading:
-        """Add batches until the reading is `enough`; without that test, take them all."""
-        evaluator, game = self.evaluator, self.evaluator.game
-        evaluator.place(self.point(alpha))
-        total = torch.zeros_like(self._direction)
-        rows: list[Tensor] = []
-        stop = FEWEST_BATCHES
-        for count, (number, weight) in enumerate(zip(self._order, self._weights, strict=True), 1):
-            gradients = evaluator.gradients(game.batches[number], number, self.slots)
-            flat = evaluator.flatten(gradients.pieces, self.slots)
-            total.add_(flat, alpha=weight)
-            rows.append(self._condense(flat, [gradients.losses[name] for name in self.players]))
-            if count == len(self._order) or (enough and count >= stop and 1.4 * count < len(self._order)):
-                table = torch.stack(rows).cpu().double().numpy()
-                if not np.isfinite(table).all():
-                    losses = [{name: torch.tensor(table[:, i, 0]) for i, name in enumerate(self.players)}]
-                    require_finite(losses, evaluator.unflatten(total, self.slots), self.slots, f" at α = {alpha:g}")
-                reading = self._estimate(alpha, total, table)
-                if count == len(self._order) or (enough and enough(reading)):
-                    break
-                stop = math.ceil(1.3 * count)
-        return reading
+    def read(self, alphas: Sequence[float], enough: Enough | None = None) -> Iterator[Reading]:
+        """Readings as they are finished. Each takes batches until it is `enough`; without that test, all."""
+        for start in range(0, len(alphas), self.field.width):
+            yield from self._read_together(list(alphas[start : start + self.field.width]), enough)
 
-    def _condense(self, flat: Tensor, losses: list[Tensor]) -> Tensor:
-        """A row for each player: its loss, its push, then its gradient folded with random signs."""
-        width = min(SKETCH, max(self._sizes))
+    def _read_together(self, alphas: list[float], enough: Enough | None) -> Iterator[Reading]:
+        evaluator, count = self.field.evaluator, len(self._order)
+        self.field.place([self.point(alpha) for alpha in alphas])
+        totals = self._direction.new_zeros(len(alphas), len(self._direction))
+        tables = totals.new_zeros(len(alphas), count, len(self.players), 2 + min(SKETCH, max(self._sizes)))
+        done, stop = 0, FEWEST_BATCHES if enough else count
+        while alphas:
+            stop = count if 1.4 * stop >= count else stop
+            for position in filter(is_mine, range(done, stop)):
+                number = self._order[position]
+                flat, losses = self.field.evaluate(evaluator.game.batches[number], number)
+                totals.add_(flat, alpha=self._weights[position])
+                self._condense(flat, losses, tables[:, position])
+            unfinished = []
+            for index, (total, table) in enumerate(zip(summed(totals), summed(tables[:, :stop]), strict=True)):
+                where = f" at α = {alphas[index]:g}"
+                require_finite(evaluator, self.field.slots, total, table[:, :, 0].sum(0), where)
+                reading = self._estimate(alphas[index], total, table.cpu().double().numpy())
+                if stop == count or (enough and enough(reading)):
+                    yield reading
+                else:
+                    unfinished.append(index)
+            if len(unfinished) < len(alphas):
+                alphas, totals, tables = [alphas[i] for i in unfinished], totals[unfinished], tables[unfinished]
+                if alphas:
+                    self.field.place([self.point(alpha) for alpha in alphas])
+            done, stop = stop, math.ceil(1.3 * stop)
+
+    def _condense(self, flat: Tensor, losses: Tensor, out: Tensor) -> None:
+        """For each point and player: its loss, its push, then its gradient folded with random signs."""
+        out[:, :, 0], width = losses, out.shape[2] - 2
         parts = zip(
-            losses, (flat * self._direction).split(self._sizes), (flat * self._signs).split(self._sizes), strict=True
+            flat.split(self._sizes, 1), self._direction.split(self._sizes), self._signs.split(self._sizes), strict=True
         )
-        rows = []
-        for loss, along, signed in parts:
-            whole = len(signed) - len(signed) % width
-            folded = signed[:whole].view(-1, width).sum(0)
-            folded[: len(signed) - whole] += signed[whole:]
-            rows.append(torch.cat([loss.to(flat)[None], -along.sum()[None], folded]))
-        return torch.stack(rows)
+        for player, (own, direction, signs) in enumerate(parts):
+            out[:, player, 1] = -(own * direction).sum(1)
+            signed = torch.nn.functional.pad(own * signs, (0, -len(signs) % width))
+            out[:, player, 2:] = signed.view(len(own), -1, width).sum(1)
 
     def _estimate(self, alpha: float, total: Tensor, table: np.ndarray) -> Reading:
         count = len(table)
@@ -132,4 +120,11 @@ class Line:
         errors = (cosine_se * factor, norm_se * factor) if share < 1 else (0.0, 0.0)
         whole = [math.sqrt(share) * value for value in (cosine_se, norm_se, math.sqrt(scatter.sum()))]
         samples = round(share * self._samples)
-        return Reading(alpha, mean[:, 1], np.sqrt(squares), mean[:, 0], mean[:, 2:].ravel(), samples, *errors, *whole)
+        sketch, variances = mean[:, 2:].ravel(), _running_variances(table[:, :, 2:].reshape(count, -1))
+        return Reading(alpha, mean[:, 1], np.sqrt(squares), mean[:, 0], sketch, variances, samples, *errors, *whole)
+
+
+def _running_variances(rows: np.ndarray) -> np.ndarray:
+    """The total variance of the first m rows, for each m."""
+    rows, counts = rows - rows[0], np.arange(1, len(rows) + 1)
+    return ((rows**2).sum(1).cumsum() - (rows.cumsum(0) ** 2).sum(1) / counts) / np.maximum(counts - 1, 1)

@@ -1,19 +1,28 @@
 """The path-angle: the field's norm, and its angle to the line, between two checkpoints."""
 
 from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from landscape.analysis.line import Line, Reading
-from landscape.analysis.refine import excesses, joining_errors, refine
+from landscape.analysis.line import Enough, Line
+from landscape.analysis.refine import USUAL_POINTS, excesses, joining_errors, refine
+from landscape.analysis.store import Store
 from landscape.derivatives.evaluator import point_of
+from landscape.derivatives.stacked import Single, try_stacking
 from landscape.derivatives.survey import survey
 from landscape.errors import LandscapeError, require_count
+from landscape.files import PathLike
 from landscape.games.game import Game, Layers
 from landscape.loading.load import Loadable, load
-from landscape.progress import progress_bar
+from landscape.progress import Report, progress_bar
 from landscape.results.path import PathAngle
+from landscape.results.reading import Reading
+from landscape.runtime import stack_width
+
+WORTH_TRACING = 2000  # batch evaluations from which the seconds that tracing takes should pay off
 
 
 def path_angle(
@@ -26,6 +35,8 @@ def path_angle(
     tolerance: float = 0.03,
     span: tuple[float, float] = (-0.1, 1.1),
     max_points: int = 120,
+    stack: int | None = None,
+    store: PathLike | None = None,
     progress: bool = True,
 ) -> PathAngle:
     """cos(end − start, −v) and ‖v‖ along w(α) = (1 − α)·start + α·end.
@@ -39,12 +50,16 @@ def path_angle(
         layers: Measure the field and the line in these parameters only (see `Game.select`). All weights move.
         tolerance: The error allowed in the cosine, as a share of its range. The norm gets 5/3 of it, relative.
         span, max_points: The range of α, and a limit on the number of chosen points.
+        stack: How many α share a launch, if the game can be traced: by default 1, or on a GPU what fits, for long jobs.
+        store: A folder that keeps finished points and results. A call with the same weights, sample and
+            settings resumes from them.
     """
     if not 0 < tolerance < 1:
         raise LandscapeError(f"`tolerance` must lie between 0 and 1; it is {tolerance}.")
     if not -np.inf < span[0] <= 0 < 1 <= span[1] < np.inf:
         raise LandscapeError(f"`span` must include 0 and 1; it is {span}.")
     require_count("`max_points`", max_points)
+    require_count("`stack`", 1 if stack is None else stack)
     given = None if alphas is None else _as_alphas(alphas)
     slots = game.select(layers=layers)
     first, last = load(game, start, step="first"), load(game, end)
@@ -53,18 +68,54 @@ def path_angle(
         raise LandscapeError(
             f"The start ({first.source}) and the end ({last.source}) have the same weights, so there is no path."
         )
-    with survey(game, ends[1]).evaluator(game).held() as evaluator, progress_bar("path", progress) as report:
-        line = Line(evaluator, *ends, slots)
-        readings: list[Reading] = []
+    job = {"slots": slots, "alphas": given, "tolerance": tolerance, "span": span, "max_points": max_points}
+    kept = Store(store, game, list(ends), job)
+    names = {"start": first.source, "end": last.source, "start_step": first.step, "end_step": last.step}
+    if (result := kept.get()) is not None:
+        return replace(result, settings={**result.settings, **names})
+    found = survey(game, ends[1])
+    evaluations = len(game.batches) * (len(given) if given else USUAL_POINTS / 4)
+    stacking = stack > 1 if stack else game.device.type == "cuda" and evaluations >= WORTH_TRACING
+    with ExitStack() as held:
+        field = None
+        if stacking:
+            plain = held.enter_context(found.evaluator(game, fast=False).held())
+            if field := try_stacking(plain, slots, ends):
+                field.width = stack_width(game.device, field.point_bytes, stack)
+            else:
+                held.close()
+        line = Line(field or Single(held.enter_context(found.evaluator(game).held()), slots), *ends)
+        reader = _Reader(line, kept, held.enter_context(progress_bar("path", progress)))
         if given is None:
-            readings = refine(line.read, (float(span[0]), float(span[1])), tolerance, max_points, report)
+            readings = refine(reader, (float(span[0]), float(span[1])), tolerance, max_points)
         else:
-            for alpha in given:
-                readings.append(line.read(alpha))
-                report(len(readings), len(given))
-    settings = {"start": first.source, "end": last.source, "start_step": first.step, "end_step": last.step}
-    settings |= {"layers": layers, "tolerance": tolerance if given is None else None, "length": line.length}  # type: ignore[dict-item]
-    return _record(readings, line.players, tolerance if given is None else None, game.settings() | settings)
+            readings = reader("exact", given, None, 0)
+    chosen = tolerance if given is None else None
+    settings = {"layers": layers, "tolerance": chosen, "length": line.length, "stack": line.field.width}
+    result = _record(readings, line.players, chosen, game.settings() | names | settings)
+    kept.put(result)
+    return result
+
+
+class _Reader:
+    """Reads the line, unless the store has the point already, and keeps the progress bar informed."""
+
+    def __init__(self, line: Line, store: Store, report: Report) -> None:
+        self.line, self.store, self.report = line, store, report
+        self.spent: dict[str, list[int]] = {"rough": [], "exact": [], "fine": []}  # samples of each reading
+
+    def __call__(self, name: str, alphas: list[float], enough: Enough | None, later: int) -> list[Reading]:
+        readings = {alpha: self.store.get(f"{name}{alpha!r}") for alpha in alphas}
+        missing = [alpha for alpha, reading in readings.items() if reading is None]
+        for left, reading in zip(range(len(missing) - 1, -1, -1), self.line.read(missing, enough), strict=True):
+            readings[reading.alpha] = reading
+            self.store.put(reading, f"{name}{reading.alpha!r}")
+            self.spent[name].append(reading.samples)
+            whole = self.line.field.evaluator.game.samples
+            usual = np.mean(self.spent["fine"] or [min(whole, 2.5 * np.mean(self.spent["rough"] or whole))])
+            done = sum(map(sum, self.spent.values()))
+            self.report(done, done + left * np.mean(self.spent[name]) + later * usual + 2 * whole * (name == "rough"))
+        return [readings[alpha] for alpha in alphas]
 
 
 def _as_alphas(alphas: object) -> list[float]:

@@ -1,17 +1,20 @@
 """Choosing where to read the line, so that joining the readings with straight lines is right everywhere."""
 
-import bisect
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from landscape.analysis.line import Reading
-from landscape.progress import Report
+from landscape.analysis.line import Enough
+from landscape.results.reading import Reading
 
-Read = Callable[[float, Callable[[Reading], bool] | None], Reading]
+# Takes the pass's name, its α, when a reading is enough, and how many points are expected after these.
+Read = Callable[[str, list[float], Enough | None, int], list[Reading]]
 
+USUAL_POINTS = 35
 NORM_SLACK = 5 / 3  # the norm's tolerance over the cosine's
 SAMPLING, JOINING = 0.7, 0.5  # shares of the tolerance for two errors that seldom peak together
 NARROWEST = 2e-6
@@ -26,41 +29,42 @@ class Gap(NamedTuple):
     middle: float
 
 
-def refine(read: Read, span: tuple[float, float], tolerance: float, most: int, report: Report) -> list[Reading]:
+def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -> list[Reading]:
     """Readings across `span`: exact at 0 and 1, and elsewhere on as many batches as the tolerance needs."""
     low, high = span
-    grid = {*np.linspace(0, 1, 11).round(1).tolist(), 0.95, 1.05, *np.linspace(low, 0, 3)[: 1 + (low < -0.2)].tolist()}
-    grid |= {*np.linspace(1, high, 3)[1 + (high < 1.2) :].tolist()}
-    alphas = sorted({alpha for alpha in grid if low <= alpha <= high} | {0.0, 1.0, low, high})
-    readings: list[Reading] = []
-    spent = 0
+    beyond = [np.linspace(a, b, 2 + min(4, int((b - a) / 0.15))) for a, b in ((low, 0), (1, high))]
+    grid = {low, high, *np.concatenate([np.arange(1, 10) / 10, [0.95, 1.05], *beyond]).round(12).tolist()}
+    inner = sorted(alpha for alpha in grid - {0, 1} if low <= alpha <= high)
+    # A rough pass comes first, because the tolerance is a share of the cosine's range.
+    rough = [*read("rough", inner, lambda _: True, USUAL_POINTS), *read("exact", [0.0, 1.0], None, USUAL_POINTS)]
+    readings = {reading.alpha: reading for reading in rough}
 
-    def take(alpha: float, enough: Callable[[Reading], bool] | None, left: float) -> Reading:
-        nonlocal spent
-        reading = read(alpha, enough)
-        spent += reading.samples
-        report(spent, spent + left * spent / (len(readings) + 1))
-        return reading
+    def widened(reading: Reading) -> Reading:
+        """The ends saw every batch. If the rest vary more than those a reading took, its errors are too small."""
+        taken = len(reading.variances)
+        ratios = [end.variances[-1] / max(end.variances[taken - 1], 1e-100) for end in rough[-2:]]
+        factor = math.sqrt(max(1, *ratios))
+        return replace(reading, cosine_error=factor * reading.cosine_error, norm_error=factor * reading.norm_error)
 
     def within_tolerance(reading: Reading) -> bool:
-        spread = np.ptp([r.cosine for r in (*readings, reading)])
+        reading = widened(reading)
+        spread = np.ptp([r.cosine for r in (*readings.values(), reading)])
         allowed = SAMPLING * tolerance
         return reading.cosine_error <= allowed * spread and reading.norm_error <= allowed * NORM_SLACK * reading.norm
 
-    # A rough pass comes first, because the tolerance is a share of the cosine's range.
-    for alpha in alphas:
-        readings.append(take(alpha, None if alpha in (0, 1) else lambda _: True, 40 - len(readings)))
-    for index, reading in enumerate(readings):
-        if not within_tolerance(reading):
-            readings[index] = take(reading.alpha, within_tolerance, 40 - len(readings))
-    while len(readings) < most:
-        gaps = joining_errors(readings)
-        excess = excesses(readings, gaps, tolerance)
-        if excess.max() <= JOINING:
-            break
-        reading = take(gaps[excess.argmax()].middle, within_tolerance, 2 * (excess > JOINING).sum())
-        bisect.insort(readings, reading, key=lambda r: r.alpha)
-    return readings
+    alphas = [reading.alpha for reading in rough if not within_tolerance(reading)]
+    later = USUAL_POINTS - len(rough)
+    while True:
+        readings |= {reading.alpha: reading for reading in read("fine", alphas, within_tolerance, later)}
+        ordered = [readings[alpha] for alpha in sorted(readings)]
+        gaps = joining_errors(ordered)
+        excess = excesses(ordered, gaps, tolerance)
+        # The worst gaps go first: splitting them often settles their neighbours.
+        worst = [index for index in np.argsort(-excess) if excess[index] > max(JOINING, excess.max() / 2)]
+        alphas = [gaps[index].middle for index in worst][: max(0, most - len(readings))]
+        later = 2 * int((excess > JOINING).sum()) - len(alphas)
+        if not alphas:
+            return [widened(reading) for reading in ordered]
 
 
 def excesses(readings: list[Reading], gaps: list[Gap], tolerance: float) -> np.ndarray:

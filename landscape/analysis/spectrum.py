@@ -1,10 +1,15 @@
 """The leading eigenvalues of the game's Jacobian, or of one player's Hessian."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
+from landscape.analysis.store import Store
+from landscape.derivatives.evaluator import point_of
 from landscape.derivatives.jacobian import jacobian
 from landscape.errors import LandscapeError, require_choice, require_count
+from landscape.files import PathLike
 from landscape.games.game import Game, Layers
 from landscape.loading.load import Loadable, load
 from landscape.progress import progress_bar
@@ -31,6 +36,7 @@ def spectrum(
     solver: str = "krylov",
     cache: float | None = None,
     check: bool = True,
+    store: PathLike | None = None,
     progress: bool = True,
 ) -> Spectrum:
     """The top `k` eigenvalues of J at `at`, best first; one more if that completes a conjugate pair.
@@ -44,6 +50,7 @@ def spectrum(
         max_products: Give up after this many products, by default 30·k and at least 600.
         solver: `"krylov"`, or `"arpack"` as a cross-check.
         layers, cache, check: As for `jacobian`.
+        store: A folder that keeps the result, for later calls with the same weights, sample and settings.
     """
     which = {"LA": "LR", "SA": "SR"}.get(which, which)
     require_choice("which", which, SCORES)
@@ -62,9 +69,15 @@ def spectrum(
     solver = "krylov" if krylov.is_tiny(size, k) else solver
     capacity = basis_capacity(game, size, k, solver)
     checkpoint = load(game, at)
+    job = {"slots": game.select(player, layers), "player": player, "k": k, "which": which, "tol": tol, "check": check}
+    kept = Store(store, game, [point_of(game, checkpoint)], job | {"max_products": max_products, "solver": solver})
+    names = {"at": checkpoint.source, "step": checkpoint.step}
+    if (result := kept.get()) is not None:
+        return replace(result, settings={**result.settings, **names})
     operator = jacobian(game, checkpoint, player, layers=layers, cache=cache, check=check)
     precise = 1e-9 if game.dtype == torch.float64 else 1e-4
-    with operator.evaluator.held(), progress_bar(f"{player or 'game'} spectrum", progress) as report:
+    basis = min(capacity, 3 * k + 10, size) * size * game.dtype.itemsize
+    with operator.evaluator.held(), progress_bar(f"{player or 'game'} spectrum", progress, basis) as report:
         problem = Problem(
             # Jᵀ has the same eigenvalues, and its product is a single backward pass.
             lambda rows: operator.apply(rows, transpose=True),
@@ -81,8 +94,8 @@ def spectrum(
         )
         values, residuals, _ = arpack.solve(problem) if solver == "arpack" else krylov.solve(problem, capacity)
     tol = tol or DEFAULT_TOL
-    settings = {"at": checkpoint.source, "step": checkpoint.step, "k": int(k), "layers": layers, "tol": tol}
-    return Spectrum(
+    settings = {"k": int(k), "layers": layers, "tol": tol, "solver": solver}
+    result = Spectrum(
         eigenvalues=values if player is not None else values.astype(complex),
         residuals=residuals,
         converged=len(values) >= k and bool(np.all(residuals <= tol)),
@@ -90,8 +103,10 @@ def spectrum(
         player=player,
         which=which,
         size=size,
-        settings=game.settings() | settings | {"solver": solver},
+        settings=game.settings() | names | settings,
     )
+    kept.put(result)
+    return result
 
 
 def basis_capacity(game: Game, size: int, k: int, solver: str = "krylov") -> int:

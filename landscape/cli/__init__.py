@@ -21,7 +21,7 @@ for command in (demo.demo, train.train, analyse.path, analyse.spectrum, inspect.
 
 
 def main() -> None:
-    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"  # type: ignore[assignment]
+    warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
     try:
         app(prog_name="landscape")
     except LandscapeError as error:

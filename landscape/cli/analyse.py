@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Spectra = dict[str, dict[str, "Spectrum"]]  # by "start" or "end", then by "game" or player
 
 
+@o.shardable
 def path(
     folder: o.Folder = None,
     model: o.Model = None,
@@ -46,6 +47,7 @@ def path(
     o.note(f"Wrote path.npz and path.png in {subject.out}")
 
 
+@o.shardable
 def spectrum(
     folder: o.Folder = None,
     model: o.Model = None,
@@ -89,9 +91,10 @@ def write_path(subject: "Subject", **settings: Any) -> "PathAngle":
     from landscape.figures.path import path_figure
     from landscape.figures.style import save_figure
 
-    result = path_angle(subject.game, subject.start, subject.end, **settings)
-    result.save(subject.out / "path.npz")
-    save_figure(path_figure(result), subject.out / "path.png")
+    result = path_angle(subject.game, subject.start, subject.end, store=subject.store, **settings)
+    if o.is_first_process():
+        result.save(subject.out / "path.npz")
+        save_figure(path_figure(result), subject.out / "path.png")
     return result
 
 
@@ -116,9 +119,13 @@ def write_spectra(subject: "Subject", k: int | None = None, only: list[str] | No
         for name in names if at else ():
             count = k if k is None or name == names[0] else min(k, sizes[name])
             own = [slot.label for slot in slots if name in ("game", slot.player)] if settings.get("layers") else None
-            result = spectrum(game, at, count, None if name == "game" else name, **settings | {"layers": own})
-            result.save(subject.out / f"spectrum-{when}-{file_name(name)}.npz")
+            own_settings: dict[str, Any] = settings | {"layers": own, "store": subject.store}
+            result = spectrum(game, at, count, None if name == "game" else name, **own_settings)
             spectra.setdefault(when, {})[name] = result
+            if o.is_first_process():
+                result.save(subject.out / f"spectrum-{when}-{file_name(name)}.npz")
+    if not o.is_first_process():
+        return spectra
     by_name = {name: {when: found[name] for when, found in spectra.items()} for name in names}
     if "game" in by_name:
         save_figure(jacobian_figure(by_name.pop("game")), subject.out / "jacobian.png")

@@ -28,7 +28,7 @@ def demo(
     # With the same settings, an earlier demo in `out` is finished and analysed again; any other run is refused.
     run = train("mog", folder, resume=True, device=device, checkpoint_every=1000, tail=0, **SETTINGS)
     game = run.game(device=device)
-    subject = Subject(game, load(game, run, step="first"), load(game, run), run.path / "results", run)
+    subject = Subject(game, load(game, run, step="first"), load(game, run), run.path / "results")
     path, spectra = write_path(subject), write_spectra(subject)
     text = f"{path.summary()}\n\n{describe_spectra({'end': spectra['end']})}"
     o.show(text, {"run": str(run.path), "path": path, "spectra": spectra}, as_json)

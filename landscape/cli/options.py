@@ -1,6 +1,8 @@
 """Options that several commands share, and printing."""
 
+import functools
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,13 +46,34 @@ def parse_arguments(pairs: list[str] | None) -> dict[str, Any]:
     return arguments
 
 
+def shardable(command: Callable[..., None]) -> Callable[..., None]:
+    """Under `torchrun`, the command's processes share its batches."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        from landscape.sharding import sharded
+
+        with sharded():
+            command(**options)
+
+    return run
+
+
+def is_first_process() -> bool:
+    from landscape.sharding import rank
+
+    return rank() == 0
+
+
 def show(text: str, content: Any, as_json: bool) -> None:
     if as_json:
         from landscape.results.record import as_json as plain
 
         text = json.dumps(plain(content), allow_nan=False)
-    typer.echo(text)
+    if is_first_process():
+        typer.echo(text)
 
 
 def note(message: object) -> None:
-    typer.echo(message, err=True)
+    if is_first_process():
+        typer.echo(message, err=True)

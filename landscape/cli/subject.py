@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from landscape.cli.options import parse_arguments
 from landscape.errors import LandscapeError
 from landscape.files import make_folder
 from landscape.games.checkpoint import Checkpoint
@@ -12,6 +13,7 @@ from landscape.games.game import Game
 from landscape.games.gan import GAN
 from landscape.loading.load import Step, load
 from landscape.loading.model_file import game_from_file
+from landscape.sharding import first_process_first, rank
 from landscape.training.run import Run
 
 
@@ -21,23 +23,24 @@ class Subject:
     start: Checkpoint | None
     end: Checkpoint
     out: Path
-    run: Run | None
+
+    @property
+    def store(self) -> Path:
+        """Where finished points and results are kept, so that the same command resumes or redraws."""
+        return self.out / "cache"
 
 
 def open_subject(options: dict[str, Any], default_samples: int, needs_start: bool) -> Subject:
     """`options` are a command's parameters, under the names that `cli.analyse` gives them."""
-    from landscape.cli.options import parse_arguments
-
     folder, model, data = options["folder"], options["model"], options["data"]
     if folder is None and (model is None or not options["end"] or (needs_start and not options["start"])):
         raise LandscapeError(f"Name a run folder, or --model FILE.py with {'--start and ' * needs_start}--end.")
     if options["arguments"] and not model:
         raise LandscapeError("--arg is for the game() of a --model file.")
     run = None if model else Run(folder)
-    if run:
-        game = run.game(data=data, device=options["device"])
-    else:
-        game = game_from_file(model, **parse_arguments(options["arguments"]), **({"data": str(data)} if data else {}))
+    arguments = parse_arguments(options["arguments"]) | ({"data": str(data)} if data else {})
+    with first_process_first():
+        game = run.game(data=data, device=options["device"]) if run else game_from_file(model, **arguments)
     samples = options["samples"]
     if samples is None and isinstance(game, GAN) and game.arguments["samples"] is None:
         samples = default_samples
@@ -46,7 +49,7 @@ def open_subject(options: dict[str, Any], default_samples: int, needs_start: boo
     start = _load(game, folder, options["start"], "first", False) if options["start"] or folder else None
     end = _load(game, folder, options["end"], "last", averaged)
     out = options["out"] or (run.path / "results" if run else Path("runs") / model.stem)
-    return Subject(game, start, end, make_folder(out), run)
+    return Subject(game, start, end, out if rank() else make_folder(out))
 
 
 def _load(game: Game, folder: Path | None, values: list[str] | None, step: Step, averaged: bool | str) -> Checkpoint:
@@ -55,8 +58,9 @@ def _load(game: Game, folder: Path | None, values: list[str] | None, step: Step,
     if folder and len(values) == 1 and values[0].isdecimal():
         return load(game, folder, averaged=averaged, step=int(values[0]))
     players = "|".join(map(re.escape, game.players))
-    common, named = [], {}  # type: ignore[var-annotated]
-    for value in (part for value in values for part in re.split(f",(?=(?:{players})=)", value)):
+    common: list[str] = []
+    named: dict[str, list[str]] = {}
+    for value in (part for text in values for part in re.split(f",(?=(?:{players})=)", text)):
         name, equals, place = value.partition("=")
         if equals and name.isidentifier() and (name in game.players or not Path(value.split(":")[0]).exists()):
             named.setdefault(name, []).append(place)

@@ -14,6 +14,7 @@ _RULES = (
 )
 
 
+@o.shardable
 def train(
     dataset: Annotated[str | None, Argument(help="mog, ring, grid, mnist or cifar10; none with --model.")] = None,
     out: Annotated[Path | None, Option(help="The run folder. [default: a name under runs/]")] = None,
@@ -55,10 +56,11 @@ def train(
 ) -> None:
     """Train a GAN into a run folder that the analyses open. Defaults depend on the dataset and the loss."""
     given = {name: value for name, value in locals().items() if name != "as_json"}
+    given["arguments"] = o.parse_arguments(arguments) or None
     from landscape.training.train import train
 
     try:
-        run = train(**given | {"arguments": o.parse_arguments(arguments) or None})
+        run = train(**given)
     except KeyboardInterrupt as stop:
         o.note(str(stop) or "Stopped. Continue from the last checkpoint with --resume.")
         raise typer.Exit(130) from None

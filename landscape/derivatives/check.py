@@ -75,9 +75,10 @@ class _Trial:
         with self.plain.held():
             self.plain.place(point, vectors)
             gradients = self.plain.gradients(self.batch, 0, self.slots)
+            flat = self.plain.flatten(gradients.pieces, self.slots)
             if strict:
-                require_finite([gradients.losses], gradients.pieces, self.slots)
-            return self.plain.flatten(gradients.pieces, self.slots)
+                require_finite(self.plain, self.slots, flat, torch.stack([*gradients.losses.values()]))
+            return flat
 
     def run(self) -> set[str]:
         if not _close(self._field(self.centre, self.vectors), self.field):
@@ -168,7 +169,7 @@ def _calls(game: Game, point: Point, found: Survey) -> Iterator[tuple[str, nn.Mo
             evaluator.place(point)
             evaluator.gradients(found.batch, 0, game.select())
     for module in finished:
-        yield names.get(module, "a module outside the players"), module, *started[module]
+        yield names.get(module, "a module outside the players"), module, started[module][0], started[module][1]
 
 
 def _fails_alone(game: Game, module: nn.Module, args: Any, kwargs: Any) -> bool:
@@ -178,9 +179,8 @@ def _fails_alone(game: Game, module: nn.Module, args: Any, kwargs: Any) -> bool:
 
     def losses(_: None) -> dict[str, Tensor]:
         output = module(*map_tensors(torch.clone, args), **map_tensors(torch.clone, kwargs))
-        return {
-            "layer": sum((torch.randn_like(t) * t).sin().sum() for t in tensors_in(output) if t.is_floating_point())
-        }  # type: ignore[dict-item]
+        terms = [(torch.randn_like(t) * t).sin().sum() for t in tensors_in(output) if t.is_floating_point()]
+        return {"layer": torch.stack(terms).sum()}
 
     try:
         alone = Game({"layer": [module, *inputs]}, losses, device=game.device, mode=game.mode)

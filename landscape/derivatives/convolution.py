@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.grad import conv2d_weight
 
 IMAGE, WEIGHT, FEATURES = range(3)
 
@@ -27,7 +28,8 @@ class Geometry(NamedTuple):
 
 
 def channels_last(x: Tensor) -> Tensor:
-    return x.contiguous(memory_format=torch.channels_last)
+    """With one channel a tensor fits both layouts, and only these strides select the fast kernels."""
+    return _from_rows(_rows(x).contiguous(), x.shape)
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -38,15 +40,10 @@ def _from_rows(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
     return rows.view(shape[0], shape[2], shape[3], shape[1]).permute(0, 3, 1, 2)
 
 
-def _arranged(x: Tensor) -> Tensor:
-    """Channels-last even with one channel, which fits both layouts: only these strides select the fast kernels."""
-    return _from_rows(_rows(x), x.shape)
-
-
 def _features(x: Tensor, w: Tensor, form: Geometry) -> Tensor:
     if form.dense:
         return (_rows(x) @ _rows(w).T)[:, :, None, None]
-    return functional.conv2d(_arranged(x), channels_last(w), None, form.stride, form.padding)
+    return functional.conv2d(channels_last(x), channels_last(w), None, form.stride, form.padding)
 
 
 def _image(w: Tensor, y: Tensor, form: Geometry) -> Tensor:
@@ -62,7 +59,7 @@ def _image(w: Tensor, y: Tensor, form: Geometry) -> Tensor:
 def _weight(x: Tensor, y: Tensor, form: Geometry) -> Tensor:
     if form.dense:
         return _from_rows(y.flatten(1).T @ _rows(x), form.weight)
-    return torch.nn.grad.conv2d_weight(_arranged(x), form.weight, channels_last(y), form.stride, form.padding)
+    return conv2d_weight(channels_last(x), form.weight, channels_last(y), form.stride, form.padding)
 
 
 _KERNELS = {IMAGE: _image, WEIGHT: _weight, FEATURES: _features}
@@ -89,7 +86,7 @@ class _Contract(torch.autograd.Function):
 
 def is_awaited(node: Any) -> bool:
     """Whether the running backward pass wants the gradient that would go to `node`."""
-    return node is not None and torch._C._will_engine_execute_node(node)  # type: ignore[attr-defined]
+    return node is not None and torch._C._will_engine_execute_node(node)
 
 
 def non_leaf(x: Tensor) -> Tensor:

@@ -14,14 +14,14 @@ from torch.nn import functional
 from landscape.derivatives.rules import Rules
 
 
-def _standardise(x: Tensor, dims: Sequence[int], eps: float, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+def _standardise(x: Tensor, dims: tuple[int, ...], eps: float, weight: Tensor | None, bias: Tensor | None) -> Tensor:
     centred = x - x.mean(dims, keepdim=True)
     scale = ((centred * centred).mean(dims, keepdim=True) + eps).rsqrt()
     scaled = centred * (scale if weight is None else scale * weight)
     return scaled if bias is None else scaled + bias
 
 
-def _by_channel(x: Tensor, dims: Sequence[int], eps: float, *affine: Tensor | None) -> Tensor:
+def _by_channel(x: Tensor, dims: tuple[int, ...], eps: float, *affine: Tensor | None) -> Tensor:
     weight, bias = (None if t is None else t.view(-1, *[1] * (x.ndim - 2)) for t in affine)
     return _standardise(x, dims, eps, weight, bias)
 

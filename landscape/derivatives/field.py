@@ -1,16 +1,17 @@
 """The game's vector field."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
-from landscape.derivatives.evaluator import accumulate, point_of
+from landscape.derivatives.evaluator import Evaluator, Gradients, accumulate, point_of
 from landscape.derivatives.survey import survey
 from landscape.errors import DivergenceError
 from landscape.games.game import Game, Layers
 from landscape.games.players import Slot
 from landscape.loading.load import Loadable, load
+from landscape.sharding import is_mine, summed
 
 
 def field(game: Game, at: Loadable = None, *, layers: Layers = None) -> Tensor:
@@ -23,22 +24,44 @@ def field(game: Game, at: Loadable = None, *, layers: Layers = None) -> Tensor:
     point = point_of(game, load(game, at))
     with survey(game, point).evaluator(game).held() as evaluator:
         evaluator.place(point)
-        totals: list[Tensor | None] = [None] * len(slots)
-        losses = []
-        for number, (batch, weight) in enumerate(zip(game.batches, game.batch_weights, strict=True)):
-            gradients = evaluator.gradients(batch, number, slots)
-            accumulate(totals, gradients.pieces, weight)
-            losses.append(gradients.losses)
-        require_finite(losses, totals, slots)
-        return evaluator.flatten(totals, slots)
+        total = FieldSum(evaluator, slots)
+        for number, weight in own_batches(game):
+            total.add(evaluator.gradients(game.batches[number], number, slots), weight)
+        return total.checked()
 
 
-def require_finite(
-    losses: Iterable[Mapping[str, Tensor]], pieces: Sequence[Tensor | None], slots: Sequence[Slot], where: str = ""
-) -> None:
-    """Name the first loss or gradient that is NaN or infinite."""
-    named = [(f"The loss of {name!r}", value) for batch in losses for name, value in batch.items()]
-    named += [(f"The gradient of {s.label}", p) for s, p in zip(slots, pieces, strict=True) if p is not None]
-    finite = torch.stack([value.detach().mul(0).sum().float() for _, value in named]).isfinite().tolist()
-    if not all(finite):
-        raise DivergenceError(f"{named[finite.index(False)][0]} is NaN or infinite{where}.")
+def own_batches(game: Game) -> list[tuple[int, float]]:
+    """The numbers and weights of the batches that this process evaluates."""
+    return [(number, weight) for number, weight in enumerate(game.batch_weights) if is_mine(number)]
+
+
+class FieldSum:
+    """The weighted sum of batches' gradients and losses, over all processes."""
+
+    def __init__(self, evaluator: Evaluator, slots: Sequence[Slot]) -> None:
+        self.evaluator, self.slots = evaluator, slots
+        self._pieces: list[Tensor | None] = [None] * len(slots)
+        zero = torch.zeros((), dtype=evaluator.dtype, device=evaluator.game.device)
+        self._losses = dict.fromkeys((slot.player for slot in slots), zero)
+
+    def add(self, gradients: Gradients, weight: float) -> None:
+        with torch.no_grad():
+            accumulate(self._pieces, gradients.pieces, weight)
+            self._losses = {name: total + weight * gradients.losses[name] for name, total in self._losses.items()}
+
+    def checked(self) -> Tensor:
+        flat = summed(self.evaluator.flatten(self._pieces, self.slots))
+        require_finite(self.evaluator, self.slots, flat, summed(torch.stack(list(self._losses.values()))))
+        return flat
+
+
+def require_finite(evaluator: Evaluator, slots: Sequence[Slot], flat: Tensor, losses: Tensor, where: str = "") -> None:
+    """Name the first of the players' losses, or of the parameters' gradients, that is NaN or infinite."""
+    if losses.isfinite().all() and flat.isfinite().all():
+        return
+    names = [f"The loss of {name!r}" for name in dict.fromkeys(slot.player for slot in slots)]
+    names += [f"The gradient of {slot.label}" for slot in slots]
+    values = zip(names, [*losses, *evaluator.unflatten(flat, slots)], strict=True)
+    raise DivergenceError(
+        f"{next(name for name, value in values if not value.isfinite().all())} is NaN or infinite{where}."
+    )

@@ -1,6 +1,6 @@
 """The field's Jacobian as products. The matrix is never formed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -9,14 +9,16 @@ from torch import Tensor
 
 from landscape.derivatives.check import self_check
 from landscape.derivatives.evaluator import Evaluator, accumulate, point_of
-from landscape.derivatives.field import require_finite
-from landscape.derivatives.graph import FieldGraph
+from landscape.derivatives.field import FieldSum, own_batches
+from landscape.derivatives.graph import FieldGraph, Pieces
+from landscape.derivatives.stacked import stacked_products, stacks_like
 from landscape.derivatives.survey import survey
 from landscape.errors import LandscapeError
 from landscape.games.game import Game, Layers
 from landscape.games.players import Slot
 from landscape.loading.load import Loadable, load
-from landscape.runtime import total_memory
+from landscape.runtime import stack_width, total_memory
+from landscape.sharding import summed
 
 CPU_CACHE_GIB = 3.0
 
@@ -28,31 +30,52 @@ class Jacobian(LinearOperator):
     are recomputed, with the same result.
     """
 
-    def __init__(self, evaluator: Evaluator, slots: Sequence[Slot], cache: float, symmetric: bool) -> None:
+    def __init__(
+        self, evaluator: Evaluator, slots: Sequence[Slot], cache: float, symmetric: bool, stack: int | None = None
+    ) -> None:
         size = evaluator.game.size(slots)
         super().__init__(torch.empty(0, dtype=evaluator.dtype).numpy().dtype, (size, size))
-        self.evaluator, self.slots, self.cache, self.symmetric = evaluator, slots, cache, symmetric
+        self.evaluator, self.slots, self.cache, self.symmetric, self.stack = evaluator, slots, cache, symmetric, stack
+        self._batches = own_batches(evaluator.game)
         self._kept: dict[int, FieldGraph] = {}
         self._kept_bytes: dict[int, int] = {}
-        self._seen: set[tuple[int, bool]] = set()
+        self._seen: set[bool] = set()  # the values of `transpose` that every batch has been through
+        self._stacks: dict[bool, bool] = {}  # for each of them, whether stacked products matched single ones
 
     def apply(self, vectors: Tensor, transpose: bool = False) -> Tensor:
         """The product with each row of `vectors`, as tensors on the game's device."""
         evaluator, game = self.evaluator, self.evaluator.game
         transpose = transpose or self.symmetric
         with evaluator.held():
-            pieces = [evaluator.unflatten(row, self.slots) for row in vectors.to(game.device, evaluator.dtype)]
+            vectors = vectors.to(game.device, evaluator.dtype)
+            pieces = [evaluator.unflatten(row, self.slots) for row in vectors]
             totals: list[list[Tensor | None]] = [[None] * len(self.slots) for _ in pieces]
-            for number, weight in enumerate(game.batch_weights):
+            field = None if transpose in self._seen else FieldSum(evaluator, self.slots)
+            for number, weight in self._batches:
                 graph = self._kept.get(number) or FieldGraph(evaluator, game.batches[number], number, self.slots)
-                for total, vector in zip(totals, pieces, strict=True):
-                    accumulate(total, graph.transposed_product(vector) if transpose else graph.product(vector), weight)
-                if (number, transpose) not in self._seen:
-                    require_finite([graph.gradients.losses], graph.gradients.pieces, self.slots)
-                    self._seen.add((number, transpose))
+                for total, found in zip(totals, self._products(graph, pieces, transpose), strict=True):
+                    accumulate(total, found, weight)
+                if field:
+                    field.add(graph.gradients, weight)
                     self._keep(number, graph)
                 del graph
-            return torch.stack([evaluator.flatten(total, self.slots) for total in totals])
+            if field:
+                field.checked()
+                self._seen.add(transpose)
+            return summed(torch.stack([evaluator.flatten(total, self.slots) for total in totals]))
+
+    def _products(self, graph: FieldGraph, vectors: list[list[Tensor]], transpose: bool) -> Iterator[Pieces]:
+        product = graph.transposed_product if transpose else graph.product
+        yield (first := product(vectors[0]))
+        rest = vectors[1:]
+        width = stack_width(self.evaluator.game.device, graph.nbytes, self.stack) if len(rest) > 1 else 1
+        if width > 1 and transpose not in self._stacks:
+            self._stacks[transpose] = stacks_like(product, vectors[:2], first)
+        if width > 1 and self._stacks[transpose]:
+            for start in range(0, len(rest), width):
+                yield from stacked_products(product, rest[start : start + width])
+        else:
+            yield from map(product, rest)
 
     def _keep(self, number: int, graph: FieldGraph) -> None:
         self._kept[number], self._kept_bytes[number] = graph, graph.nbytes
@@ -84,6 +107,7 @@ def jacobian(
     layers: Layers = None,
     cache: float | None = None,
     check: bool = True,
+    stack: int | None = None,
 ) -> Jacobian:
     """The derivative of the field at `at`, or one player's Hessian, as a SciPy LinearOperator.
 
@@ -91,6 +115,7 @@ def jacobian(
         layers: Keep only the rows and columns of these parameters (see `Game.select`).
         cache: GiB of forward passes kept between products: by default 3, or half of a GPU's memory.
         check: First compare autograd with a finite difference on a few samples, once per game.
+        stack: How many vectors of a block share a launch: by default 1 on the CPU, and what fits on a GPU.
     """
     slots = game.select(player, layers)
     if cache is None:
@@ -106,4 +131,4 @@ def jacobian(
         evaluator.place(point)
     owner, *rest = {slot.player for slot in slots}
     symmetric = not rest and found.asymmetric is not None and owner not in found.asymmetric
-    return Jacobian(evaluator, slots, cache * 2**30, symmetric)
+    return Jacobian(evaluator, slots, cache * 2**30, symmetric, stack)

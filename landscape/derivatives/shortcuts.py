@@ -73,5 +73,7 @@ LAYOUT_SHORTCUTS: Rules = {
 SHORTCUTS: Rules = {
     **LAYOUT_SHORTCUTS,
     functional.leaky_relu: leaky_relu,
-    **dict.fromkeys((functional.relu, torch.relu, Tensor.relu), relu),
+    functional.relu: relu,
+    torch.relu: relu,
+    Tensor.relu: relu,
 }

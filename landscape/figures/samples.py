@@ -26,7 +26,7 @@ def save_samples(path: PathLike, fake: Tensor, real: Tensor) -> None:
             axes.set(xlabel="x", ylabel="density")
         else:
             for points, colour, name in ((real, GREY, "data"), (fake, BLUE, "generated")):
-                axes.scatter(*points[:2000].T.numpy(), s=3, color=colour, alpha=0.5, linewidths=0, label=name)
+                axes.scatter(points[:2000, 0], points[:2000, 1], s=3, color=colour, alpha=0.5, linewidths=0, label=name)
             axes.set_aspect("equal", "datalim")
         axes.legend(frameon=False, loc="upper right", fontsize="small", markerscale=3)
         save_figure(figure, path, dpi=110)

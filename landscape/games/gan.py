@@ -178,8 +178,8 @@ def _takes_labels(network: Any) -> bool:
     """Whether `forward` has a second argument without a default."""
     while isinstance(network, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(network, "_orig_mod"):
         network = next(network.children())
-    if isinstance(network, torch.jit.ScriptModule):
-        return len(network.forward.schema.arguments) > 2
+    if schema := getattr(network.forward, "schema", None):  # TorchScript
+        return len(schema.arguments) > 2
     arguments = list(inspect.signature(network.forward).parameters.values())[1:2]
     return any(a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD) and a.default is a.empty for a in arguments)
 

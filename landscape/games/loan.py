@@ -72,6 +72,11 @@ class Loan:
         self.reset()
         return pairs
 
+    def inputs(self) -> list[Tensor]:
+        """The tensors through which the placed point reaches the losses: parameters, and the buffers' sources."""
+        parameters = {id(tensor): tensor for slot, tensor in self.tensors.items() if slot.is_parameter}
+        return list((self._values | parameters).values())
+
     def reset(self) -> None:
         """Undo whatever a forward pass left in the modules."""
         for module, attributes in self.modules.items():

@@ -64,7 +64,7 @@ class Player:
         for part in self.parts:
             if not isinstance(part, Part):
                 raise LandscapeError(
-                    f"Player {name!r} holds a {type(part).__name__}; a player is a module, a parameter or a list of them."
+                    f"Player {name!r} holds a {type(part).__name__}, not a module, a parameter or a list of them."
                 )
         parameters = self.parameters()
         if any(nn.parameter.is_lazy(p) for p in parameters):

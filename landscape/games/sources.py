@@ -25,7 +25,7 @@ class Source:
         self.size: int | None = None
         self.device = torch.device("cpu")  # where row numbers should be
         if isinstance(data, Tensor | np.ndarray) or _is_pair(data):
-            arrays = list(data) if isinstance(data, tuple) else [data]
+            arrays: list[Any] = list(data) if isinstance(data, tuple) else [data]
             self.size = len(arrays[0]) if arrays[0].ndim else 0
             if all(isinstance(a, Tensor) and a.is_cuda for a in arrays):
                 self.device = torch.device(arrays[0].device)

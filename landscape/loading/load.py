@@ -35,7 +35,7 @@ def load(game: Game, source: Loadable, *, averaged: bool | str = False, step: St
     if source is None or isinstance(source, Checkpoint):
         given = source or game.snapshot()
         return _assemble(game, [_own(game, given.weights, given.source)], False, given)
-    items = list(source) if isinstance(source, list | tuple) else [source]
+    items: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     folders = [Path(item).expanduser() for item in items if _is_path(item) and Path(item).expanduser().is_dir()]
     if len(folders) != 1:
         return _assemble(game, items, averaged, step=step)
@@ -56,10 +56,8 @@ def _own(game: Game, weights: Mapping[str, Mapping[str, Tensor]], source: str) -
 
 def _from_folder(game: Game, folder: Path, others: list[Any], averaged: bool | str, step: Step) -> Checkpoint:
     series, files = list_checkpoints(folder), files_in(folder)
-    if step not in ("first", "last") and step not in series:
-        raise CheckpointError(f"{folder} has no checkpoint number {step}. It has: {listing(series, 12) or 'none'}.")
     failure = CheckpointError(f"There are no checkpoints in {folder}.")
-    for number in [step] if isinstance(step, int) else sorted(series, reverse=step == "last"):
+    for number in _steps_to_try(folder, series, step):
         try:
             return _assemble(game, [*series[number], *others], averaged, number=number)
         except NothingFits as error:  # numbered files of another kind, such as saved samples
@@ -93,12 +91,7 @@ def _assemble(
                 [value if isinstance(value, Contents) else contents_of(value, "the given weights")], None, True
             )
         path, key = _split(value)
-        paths = [path]
-        if path.is_dir():
-            series = list_checkpoints(path)
-            index = {"first": min(series, default=0), "last": max(series, default=0)}.get(step, step)  # type: ignore[arg-type]
-            paths = series.get(index) or files_in(path) or paths  # type: ignore[arg-type]
-        return Place([read_once(file) for file in paths], key, True)
+        return Place([read_once(file) for file in _files_at(path, step)], key, True)
 
     for item in items:
         if _names_players(game, item):
@@ -125,6 +118,23 @@ def _assemble(
         return Checkpoint(weights, given.optimizers, given.step, source)
     saved_step = next((file.step for file in files if file.step is not None), None)
     return Checkpoint(weights, find_optimizers(game, files), saved_step if number is None else number, source)
+
+
+def _files_at(path: Path, step: Step) -> list[Path]:
+    """A file, or the files of one checkpoint in a folder that the user named for one player."""
+    if not path.is_dir():
+        return [path]
+    if not (series := list_checkpoints(path)):
+        return files_in(path) or [path]
+    return series[_steps_to_try(path, series, step)[0]]
+
+
+def _steps_to_try(folder: Path, series: Mapping[int, list[Path]], step: Step) -> list[int]:
+    if step in ("first", "last"):
+        return sorted(series, reverse=step == "last")
+    if step not in series:
+        raise CheckpointError(f"{folder} has no checkpoint number {step}. It has: {listing(series, 12) or 'none'}.")
+    return [int(step)]
 
 
 def _is_pair(value: object) -> bool:

@@ -153,7 +153,7 @@ class GameOptimizer(torch.optim.Optimizer):
         torch._foreach_lerp_(means, gradients, 1 - group["betas"][0])
         return list(torch._foreach_div(means, self._divisors(group, states, gradients)))
 
-    def _divisors(self, group: Group, states: list[dict[str, Any]], gradients: list[Tensor]) -> Sequence[Tensor]:
+    def _divisors(self, group: Group, states: list[dict[str, Any]], gradients: list[Tensor]) -> list[Tensor]:
         """Advance Adam's second moments, and return what its first moments are divided by."""
         squares = [state["exp_avg_sq"] for state in states]
         torch._foreach_mul_(squares, group["betas"][1])
@@ -163,13 +163,13 @@ class GameOptimizer(torch.optim.Optimizer):
         return adam_divisors(states, group["betas"], group["eps"])
 
 
-def adam_divisors(states: Sequence[Mapping[str, Any]], betas: Sequence[float], eps: float) -> Sequence[Tensor]:
+def adam_divisors(states: Sequence[Mapping[str, Any]], betas: Sequence[float], eps: float) -> list[Tensor]:
     """(√s + eps)·(1 − β₁ᵏ)/√(1 − β₂ᵏ) for each parameter's state."""
     divisors = torch._foreach_sqrt([state["exp_avg_sq"] for state in states])
     torch._foreach_add_(divisors, eps)
     counts = [float(state["step"]) for state in states]
     torch._foreach_mul_(divisors, [(1 - betas[0] ** k) / math.sqrt(1 - betas[1] ** k) for k in counts])
-    return divisors
+    return list(divisors)
 
 
 def set_gradients(losses: Sequence[Tensor], groups: Sequence[Group]) -> None:

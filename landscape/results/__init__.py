@@ -1,5 +1,10 @@
 """Immutable records of NumPy arrays that save, load, print and plot."""
 
-from landscape.results import comparison, path, spectrum
+from landscape.results import comparison, path, reading, spectrum
 
-__all__ = ["comparison", "path", "spectrum"]  # importing a record's module is what lets `load_result` open its kind
+__all__ = [
+    "comparison",
+    "path",
+    "reading",
+    "spectrum",
+]  # importing a record's module is what lets `load_result` open its kind

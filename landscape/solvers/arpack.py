@@ -64,7 +64,7 @@ def solve(problem: Problem) -> Eigenpairs:
     pairs = []
     for index, value in enumerate((values - shift) * radius):
         vector, partner = vectors[:, index], np.any(values == values[index].conjugate())
-        if (value.imag < 0 and partner) or not (size := np.linalg.norm(vector)):
+        if (value.imag < 0 and partner) or not (size := float(np.linalg.norm(vector))):
             continue
         vector = vector / size
         image = product(vector.real) + (1j * product(vector.imag) if vector.imag.any() else 0)

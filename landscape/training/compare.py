@@ -39,7 +39,7 @@ def _label(members: list[Run], groups: list[list[Run]]) -> str:
 
     def spell(runs: list[Run], full: bool) -> str:
         names = [str(run.path) if full else run.path.resolve().name for run in runs]
-        stem = os.path.commonprefix(names)
+        stem = os.path.commonprefix(names)  # noqa: RUF071 (letters are what is wanted)
         return names[0] if len(names) == 1 else f"{stem}{{{','.join(name[len(stem) :] for name in names)}}}"
 
     return spell(members, full=len({spell(group, False) for group in groups}) < len(groups))

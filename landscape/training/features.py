@@ -68,7 +68,7 @@ class _LeNet(nn.Module):
         ]
         top = [nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(32 * 16, 128), nn.ReLU()]
         self.body, self.head = nn.Sequential(*stages[0], *stages[1], *top), nn.Linear(128, classes)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         features = self.body(images)

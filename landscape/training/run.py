@@ -30,8 +30,9 @@ class Run:
         self.path = Path(path).expanduser()
         manifest = self.path / MANIFEST
         if not manifest.is_file():
+            reason = f"it has no {MANIFEST}" if self.path.exists() else "it does not exist"
             raise LandscapeError(
-                f"{self.path} is not a run folder: {f'it has no {MANIFEST}' if self.path.exists() else 'it does not exist'}. "
+                f"{self.path} is not a run folder: {reason}. "
                 "For checkpoints from your own training loop, name a model file with --model."
             )
         try:

@@ -13,8 +13,8 @@ from landscape.derivatives.evaluator import point_of
 from landscape.errors import LandscapeError
 from landscape.games.batches import map_tensors
 from landscape.games.checkpoint import Checkpoint
-from landscape.games.gan import GAN
 from landscape.games.game import Game
+from landscape.games.gan import GAN
 from landscape.games.loan import borrow
 from landscape.runtime import private_randomness
 from landscape.training.features import Features, classifier_features, inception_features

@@ -14,6 +14,7 @@ from landscape.errors import DivergenceError, LandscapeError
 from landscape.files import PathLike
 from landscape.progress import progress_bar
 from landscape.runtime import Device, precision, private_randomness, reusing_memory
+from landscape.sharding import anywhere, first_process_first, processes, rank, wait_for_all
 from landscape.training.build import build_game, data_fingerprint
 from landscape.training.recorder import Recorder
 from landscape.training.run import MANIFEST, Run
@@ -50,40 +51,59 @@ def train(
     else:
         previous, settings = None, resolve(given)
         _require_unused(folder)
-    game = build_game(settings, device)
-    fingerprint = data_fingerprint(game)
-    if previous and settings.data and previous.facts.get("data") != fingerprint:
+    with first_process_first():
+        game = build_game(settings, device)
+    facts = {"data": data_fingerprint(game), "processes": processes()}
+    if previous and settings.data and previous.facts.get("data") != facts["data"]:
         raise LandscapeError(f"The data in {settings.data} is not what {folder} was trained on; pass that as --data.")
-    with private_randomness(settings.seed, game.device), precision(game.device, game.tf32), reusing_memory():
-        trainer, scorer = Trainer(game, settings), Scorer(game, settings, progress)
-        with _locked(folder), _deferred_interrupt() as interrupted:
+    if previous and (before := previous.facts.get("processes", 1)) != processes():
+        raise LandscapeError(
+            f"{folder} was trained by {before} processes, which sets its batch size; resume with as many."
+        )
+    with ExitStack() as stack:
+        for context in (
+            private_randomness(settings.seed, game.device),
+            precision(game.device, game.tf32),
+            reusing_memory(),
+        ):
+            stack.enter_context(context)
+        trainer, recorder = Trainer(game, settings), None
+        if rank() == 0:
+            scorer = Scorer(game, settings, progress)
+            stack.enter_context(_locked(folder))
             if previous is None:
                 _require_unused(folder)
-            elif previous.steps:
-                trainer.restore(previous.checkpoint(previous.steps[-1]))
-            run = Run.create(folder, settings, {"data": fingerprint, "scores": scorer.description})
-            with Recorder(run, trainer, scorer) as recorder:
-                _loop(run, trainer, recorder, interrupted, progress)
-    return run
+        if previous and previous.steps:
+            trainer.restore(previous.checkpoint(previous.steps[-1]))
+        interrupted = stack.enter_context(_deferred_interrupt())
+        if rank() == 0:
+            run = Run.create(folder, settings, facts | {"scores": scorer.description})
+            recorder = stack.enter_context(Recorder(run, trainer, scorer))
+            if not run.steps:
+                recorder.checkpoint()
+        wait_for_all()
+        _loop(Run(folder), trainer, recorder, interrupted, progress)
+    wait_for_all()
+    return Run(folder)
 
 
-def _loop(run: Run, trainer: Trainer, recorder: Recorder, interrupted: threading.Event, progress: bool) -> None:
+def _loop(run: Run, trainer: Trainer, recorder: Recorder | None, interrupted: threading.Event, progress: bool) -> None:
     settings, first = run.settings, trainer.step
     checkpoints = settings.checkpoint_steps()
-    if not run.steps:
-        recorder.checkpoint()
     with progress_bar("training", progress) as report:
         while trainer.step < settings.steps:
             step = trainer.step + 1
             measured = trainer.advance(measure=settings.logs(step) or step in checkpoints)
-            stopping = interrupted.is_set()
+            stopping = (processes() == 1 or step % 10 == 0) and anywhere(interrupted.is_set())
             if measured or stopping:  # the only moments at which the host waits for the device
                 row = {name: value.item() for name, value in measured.items()}
                 _require_convergent(run, trainer, row)
-                recorder.log(row)
-            if step in checkpoints or stopping:
-                recorder.checkpoint(scored=step in checkpoints)
+                if recorder:
+                    recorder.log(row)
+                if recorder and (step in checkpoints or stopping):
+                    recorder.checkpoint(scored=step in checkpoints)
             if stopping:
+                wait_for_all()
                 raise KeyboardInterrupt(f"Stopped after step {step:,}, which is saved. Continue with --resume.")
             report(step - first, settings.steps - first)
 

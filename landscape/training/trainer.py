@@ -19,6 +19,7 @@ from landscape.games.game import Game
 from landscape.loading.load import load
 from landscape.optim import Average, GameOptimizer, set_gradients
 from landscape.runtime import derive_seed, reseed
+from landscape.sharding import processes, rank, summed
 from landscape.training.minibatches import Minibatches
 from landscape.training.settings import Settings
 
@@ -53,7 +54,7 @@ class Trainer:
     def advance(self, measure: bool = False) -> dict[str, Tensor]:
         """One iteration. With `measure`, returns each player's first loss and gradient norm in it, on the device."""
         self.step += 1
-        reseed(derive_seed(self.game.seed, 2, self.step), self.game.device)
+        reseed(derive_seed(self.game.seed, 2, self.step, rank()), self.game.device)
         measured: dict[str, Tensor] = {}
 
         def closure() -> None:
@@ -63,6 +64,8 @@ class Trainer:
             with Substitute(SHORTCUTS) if self.fast else nullcontext():
                 losses = self.game.evaluate(batch, names)
             set_gradients([losses[name] for name in names], groups)
+            if processes() > 1:
+                losses = self._share(losses, groups)
             for name, group in zip(names, groups, strict=True):
                 if measure and f"loss/{name}" not in measured:
                     norm = nn.utils.get_total_norm([p.grad for p in group["params"] if p.grad is not None])
@@ -72,6 +75,17 @@ class Trainer:
         for average in self.averages.values():
             average.update()
         return measured
+
+    @torch.no_grad()
+    def _share(self, losses: Mapping[str, Tensor], groups: list[dict[str, Any]]) -> dict[str, Tensor]:
+        """Average the gradients and losses over the processes, in one exchange."""
+        parameters = [p for group in groups for p in group["params"]]
+        pieces = [*(torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for p in parameters), *losses.values()]
+        flat = summed(torch.cat([piece.flatten() for piece in pieces]) * self.batches.share)
+        shared = flat.split([piece.numel() for piece in pieces])
+        for p, gradient in zip(parameters, shared, strict=False):
+            p.grad = torch.empty_like(p).copy_(gradient.view(p.shape))
+        return {name: loss[0] for name, loss in zip(losses, shared[len(parameters) :], strict=True)}
 
     def checkpoint(self, average: str | None = None) -> Checkpoint:
         """The present weights, or one of their averages, with the optimiser's state."""
