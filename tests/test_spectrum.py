@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import landscape as ls
-from landscape.analysis import spectrum
+from landscape.analysis import eigen
 from landscape.solvers import krylov
 from landscape.solvers.problem import Problem
 
@@ -126,7 +126,7 @@ def test_bad_requests_are_named(options, message):
 
 
 def test_a_basis_that_cannot_fit_is_refused_before_any_work(monkeypatch):
-    monkeypatch.setattr(spectrum, "total_memory", lambda device: 24 * 2**30)
+    monkeypatch.setattr(eigen, "total_memory", lambda device: 24 * 2**30)
     huge = nn.Parameter(torch.zeros(1).expand(100_000_000))
     with pytest.raises(ls.LandscapeError, match="Lower k"):
         ls.spectrum(ls.Game({"x": huge}, lambda _: pytest.fail("the losses ran")))

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 import numpy as np
-import torch
 
+from landscape.analysis.eigen import DEFAULT_TOL, basis_capacity, find, posing
 from landscape.analysis.store import Store
 from landscape.derivatives.evaluator import point_of
 from landscape.derivatives.jacobian import jacobian
@@ -12,15 +12,11 @@ from landscape.errors import LandscapeError, require_choice, require_count
 from landscape.files import PathLike
 from landscape.games.game import Game, Layers
 from landscape.loading.load import Loadable, load
-from landscape.progress import progress_bar
 from landscape.results.spectrum import Spectrum
-from landscape.runtime import derive_seed, total_memory
 from landscape.solvers import arpack, krylov
-from landscape.solvers.problem import SCORES, Problem
+from landscape.solvers.problem import SCORES
 
 DEFAULT_K = 20
-DEFAULT_TOL = 1e-2
-CHEAP = 10**6  # parameters × samples up to which the default goes on to nearly full precision
 
 
 def spectrum(
@@ -64,10 +60,9 @@ def spectrum(
     require_count("k", k)
     if k > size:
         raise LandscapeError(f"k={k} is too large: there are only {size} parameters, and as many eigenvalues.")
-    max_products = max(30 * k, 600) if max_products is None else max_products
-    require_count("`max_products`", max_products)
+    require_count("`max_products`", 1 if max_products is None else max_products)
     solver = "krylov" if krylov.is_tiny(size, k) else solver
-    capacity = basis_capacity(game, size, k, solver)
+    basis_capacity(game, size, k, solver)
     checkpoint = load(game, at)
     job = {"slots": game.select(player, layers), "player": player, "k": k, "which": which, "tol": tol, "check": check}
     kept = Store(store, game, [point_of(game, checkpoint)], job | {"max_products": max_products, "solver": solver})
@@ -75,24 +70,8 @@ def spectrum(
     if (result := kept.get()) is not None:
         return replace(result, settings={**result.settings, **names})
     operator = jacobian(game, checkpoint, player, layers=layers, cache=cache, check=check)
-    precise = 1e-9 if game.dtype == torch.float64 else 1e-4
-    basis = min(capacity, 3 * k + 10, size) * size * game.dtype.itemsize
-    with operator.evaluator.held(), progress_bar(f"{player or 'game'} spectrum", progress, basis) as report:
-        problem = Problem(
-            # Jᵀ has the same eigenvalues, and its product is a single backward pass.
-            lambda rows: operator.apply(rows, transpose=True),
-            size,
-            k,
-            which,
-            operator.symmetric,
-            tol or (precise if size * game.samples <= CHEAP else DEFAULT_TOL),
-            max_products,
-            game.dtype,
-            game.device,
-            derive_seed(game.seed, 3),
-            report=report,
-        )
-        values, residuals, _ = arpack.solve(problem) if solver == "arpack" else krylov.solve(problem, capacity)
+    with posing(operator, k, which, tol, max_products, label=f"{player or 'game'} spectrum" * progress) as problem:
+        values, residuals, _ = arpack.solve(problem) if solver == "arpack" else find(operator, problem)
     tol = tol or DEFAULT_TOL
     settings = {"k": int(k), "layers": layers, "tol": tol, "solver": solver}
     result = Spectrum(
@@ -107,16 +86,3 @@ def spectrum(
     )
     kept.put(result)
     return result
-
-
-def basis_capacity(game: Game, size: int, k: int, solver: str = "krylov") -> int:
-    """How many Krylov vectors to allow. Refuses a solve that would take over half of the device's memory."""
-    fewest, useful = krylov.basis_sizes(k)
-    vector, room = size * game.dtype.itemsize, total_memory(game.device) // 2
-    needed = arpack.workspace(size, k) if solver == "arpack" else min(fewest + 1, size) * (vector + 16 * min(k, size))
-    if needed > room:
-        raise LandscapeError(
-            f"k={k} eigenvalues of {size:,} parameters need {needed / 2**30:.1f} GiB for the solver, and it may use "
-            f"{room / 2**30:.1f}, half of the device's memory. Lower k, or choose a player or some layers."
-        )
-    return max(fewest, min(useful, room // 4 // vector))

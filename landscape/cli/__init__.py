@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from landscape.cli import analyse, demo, inspect, train
+from landscape.cli import analyse, demo, diagnose, inspect, train
 from landscape.errors import LandscapeError
 
 app = typer.Typer(
@@ -16,7 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for command in (demo.demo, train.train, analyse.path, analyse.spectrum, inspect.inspect, train.compare):
+_ANALYSES = (analyse.path, analyse.spectrum, diagnose.diagnose, diagnose.history, diagnose.bands)
+for command in (demo.demo, train.train, *_ANALYSES, inspect.inspect, train.compare):
     app.command()(command)
 
 

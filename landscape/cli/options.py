@@ -24,12 +24,15 @@ _WHERE = "a file, a folder, a step in RUN, or PLAYER=FILE[:KEY]. Repeatable."
 Start = Annotated[list[str] | None, Option(metavar="WHERE", help=f"The first checkpoint: {_WHERE}")]
 End = Annotated[list[str] | None, Option(metavar="WHERE", help=f"The last checkpoint: {_WHERE}")]
 Out = Annotated[Path | None, Option(help="The folder for results and figures. [default: RUN/results]")]
-Samples = Annotated[int | None, Option(help="Images to evaluate on. [default: 5000 for paths, 1000 for spectra]")]
+Samples = Annotated[
+    int | None, Option(help="Images to evaluate on. [default: 5000 for paths, 200 for history, else 1000]")
+]
 BatchSize = Annotated[int | None, Option(help="Part of the game under BatchNorm. [default: as trained]")]
 Seed = Annotated[int | None, Option(help="Fixes the sample, latents and dropout masks.")]
 Layers = Annotated[list[str] | None, Option(metavar="PATTERN", help="Only these layers, as 'generator.*'. Repeatable.")]
 Averaged = Annotated[bool, Option("--averaged", help="Use averaged weights at the end.")]
 Average = Annotated[str | None, Option(metavar="KIND", help="Which of a run's averages: ema or uniform.")]
+Modes = Annotated[int, Option("-k", "--k", help="How many leading modes.")]
 
 
 def parse_arguments(pairs: list[str] | None) -> dict[str, Any]:
@@ -72,6 +75,17 @@ def show(text: str, content: Any, as_json: bool) -> None:
         text = json.dumps(plain(content), allow_nan=False)
     if is_first_process():
         typer.echo(text)
+
+
+def deliver(result: Any, stem: Path, as_json: bool, draw: Callable[[Any], Any] | None = None) -> None:
+    """Save a result and its figure under `stem`, and print it."""
+    from landscape.figures.style import new_figure, save_figure
+
+    if is_first_process():
+        result.save(stem.with_suffix(".npz"))
+        save_figure(draw(result) if draw else result.plot(new_figure()[1][0]).figure, stem.with_suffix(".png"))
+    show(result.summary(), result, as_json)
+    note(f"Wrote {stem.name}.npz and {stem.name}.png in {stem.parent}")
 
 
 def note(message: object) -> None:

@@ -1,6 +1,7 @@
 """From command-line options to the game and checkpoints that a command analyses."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -31,7 +32,8 @@ class Subject:
 
 
 def open_subject(options: dict[str, Any], default_samples: int, needs_start: bool) -> Subject:
-    """`options` are a command's parameters, under the names that `cli.analyse` gives them."""
+    """`options` are a command's parameters, under the names that `landscape path` gives them. Some may be absent."""
+    options = defaultdict(lambda: None, options)
     folder, model, data = options["folder"], options["model"], options["data"]
     if folder is None and (model is None or not options["end"] or (needs_start and not options["start"])):
         raise LandscapeError(f"Name a run folder, or --model FILE.py with {'--start and ' * needs_start}--end.")
@@ -45,7 +47,7 @@ def open_subject(options: dict[str, Any], default_samples: int, needs_start: boo
     if samples is None and isinstance(game, GAN) and game.arguments["samples"] is None:
         samples = default_samples
     game = game.replace(samples=samples, **{name: options[name] for name in ("batch_size", "seed", "device")})
-    averaged = options["average"] or options["averaged"]
+    averaged = options["average"] or bool(options["averaged"])
     start = _load(game, folder, options["start"], "first", False) if options["start"] or folder else None
     end = _load(game, folder, options["end"], "last", averaged)
     out = options["out"] or (run.path / "results" if run else Path("runs") / model.stem)

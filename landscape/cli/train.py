@@ -77,11 +77,6 @@ def compare(
 ) -> None:
     """A table and curves across runs, with mean and spread over seeds."""
     from landscape.figures.curves import comparison_figure
-    from landscape.figures.style import save_figure
     from landscape.training.compare import compare
 
-    result = compare(runs)
-    result.save(out / "comparison.npz")
-    save_figure(comparison_figure(result), out / "comparison.png")
-    o.show(result.summary(), result, as_json)
-    o.note(f"Wrote comparison.npz and comparison.png in {out}")
+    o.deliver(compare(runs), out / "comparison", as_json, comparison_figure)

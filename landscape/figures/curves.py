@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from landscape.errors import require_choice
-from landscape.figures.style import COLOURS, axes_or_new, log_scale, new_figure, plain
+from landscape.figures.style import BLUE, COLOURS, GREEN, GREY, ORANGE, axes_or_new, log_scale, new_figure, plain
 from landscape.results.comparison import Comparison
+from landscape.results.history import History
 
 
 def plot_curves(comparison: Comparison, name: str, ax: Axes | None = None, legend: bool = True) -> Axes:
@@ -41,3 +42,16 @@ def comparison_figure(comparison: Comparison) -> Figure:
     lines = {str(line.get_label()): line for ax in panels for line in ax.lines}
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(3, len(lines) or 1), frameon=False)
     return figure
+
+
+def plot_history(history: History, ax: Axes | None = None) -> Axes:
+    ax = axes_or_new(ax)
+    moduli = ax.plot(history.step, np.abs(history.eigenvalues), color=BLUE, linewidth=0.8)
+    moduli[0].set_label("top |eigenvalues|")
+    ax.plot(history.step, history.symmetric, color=GREY, linestyle=":", label="symmetric part")
+    ax.plot(history.step, history.skew, color=GREEN, linestyle="--", marker=".", label="rotational part")
+    ax.plot(history.step, history.norm, color=ORANGE, marker=".", label="norm ‖v‖")
+    log_scale(ax)
+    ax.set(xlabel="step", ylabel="size")
+    ax.legend(fontsize="small")
+    return ax

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from landscape.figures.style import BLUE, GREY, ORANGE, axes_or_new, log_scale, new_figure
 from landscape.results.path import PathAngle
+from landscape.results.spread import Bands
 
 ORANGE_TEXT = "#B87A00"  # the curve's colour is too pale for small type
 
@@ -56,3 +57,12 @@ def path_figure(path: PathAngle) -> Figure:
         panels[1].ticklabel_format(axis="x", useOffset=False)
         panels[0].set_title("whole path", fontsize="medium")
     return figure
+
+
+def plot_bands(bands: Bands, ax: Axes | None = None) -> Axes:
+    ax = axes_or_new(ax)
+    for axes, (low, median, high), colour in ((norm_axis(ax), bands.norm, ORANGE), (ax, bands.cosine, BLUE)):
+        axes.fill_between(bands.alpha, low, high, color=colour, alpha=0.25, linewidth=0)
+        axes.plot(bands.alpha, median, color=colour, linewidth=1.5)
+    ax.margins(x=0)
+    return ax

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 
 from landscape.figures.style import BLUE, COLOURS, GREY, axes_or_new, new_figure, plain
 from landscape.results.spectrum import Spectrum
+from landscape.results.spread import Spread
 
 OUTLIER = 12  # beyond this many times the median, an axis turns logarithmic
 
@@ -43,7 +44,10 @@ def plot_eigenvalues(spectra: Mapping[str, Spectrum], ax: Axes | None = None) ->
     for index, ((name, spectrum), colour) in enumerate(zip(spectra.items(), _colours(len(spectra)), strict=True)):
         values, marker = spectrum.eigenvalues, "ox+^sv"[(len(spectra) - 1 - index) % 6]
         ax.scatter(values.real, values.imag, s=20, color=colour, marker=marker, alpha=0.8, label=_label(name, spectrum))
-    values = np.concatenate([spectrum.eigenvalues for spectrum in spectra.values()])
+    return _finish(_complex_plane(ax, np.concatenate([s.eigenvalues for s in spectra.values()])), spectra)
+
+
+def _complex_plane(ax: Axes, values: np.ndarray) -> Axes:
     typical = float(np.median(np.abs(values))) if values.size else 0
     _tame(ax, "x", values.real, typical)
     _tame(ax, "y", values.imag, typical)
@@ -52,7 +56,7 @@ def plot_eigenvalues(spectra: Mapping[str, Spectrum], ax: Axes | None = None) ->
     ax.autoscale_view()
     ax.axvline(0, color=GREY, linewidth=0.6, zorder=0)
     ax.set(xlabel="real part (positive attracts)", ylabel="imaginary part (rotation)")
-    return _finish(ax, spectra)
+    return ax
 
 
 def plot_hessian(spectra: Mapping[str, Spectrum], ax: Axes | None = None) -> Axes:
@@ -82,3 +86,11 @@ def hessians_figure(players: Mapping[str, Mapping[str, Spectrum]]) -> Figure:
     for spectra, ax in zip(players.values(), panels, strict=True):
         plot_hessian(spectra, ax)
     return figure
+
+
+def plot_spread(spread: Spread, ax: Axes | None = None) -> Axes:
+    ax, draws = axes_or_new(ax), spread.eigenvalues
+    ax.scatter(draws.real, draws.imag, s=6, color=GREY, alpha=0.6, linewidths=0)
+    across, up = (part.std(0, ddof=1) for part in (draws.real, draws.imag))
+    ax.errorbar(spread.mean.real, spread.mean.imag, up, across, "o", color=BLUE, markersize=3, elinewidth=1)
+    return _finish(_complex_plane(ax, draws.ravel()), {})

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -127,6 +128,21 @@ class Game:
                 "cpu", copy=True, memory_format=torch.contiguous_format
             )
         return Checkpoint(weights)
+
+    def flatten(self, at: Checkpoint) -> Tensor:
+        """A loaded checkpoint's trained parameters as one vector, in the field's order."""
+        return torch.cat([at.weights[slot.player][slot.name].flatten() for slot in self.select()])
+
+    def checkpoint(self, vector: Any, like: Checkpoint | None = None) -> Checkpoint:
+        """The checkpoint whose trained parameters are `vector`, with the buffers of `like` or of the modules."""
+        weights = {name: dict(own) for name, own in (like or self.snapshot()).weights.items()}
+        slots, flat = self.select(), torch.tensor(np.array(vector.cpu() if isinstance(vector, Tensor) else vector))
+        shapes = [weights[slot.player][slot.name].shape for slot in slots]
+        if flat.shape != (size := self.size(slots),):
+            raise LandscapeError(f"The game has {size} parameters, and the vector has shape {tuple(flat.shape)}.")
+        for slot, shape, piece in zip(slots, shapes, flat.split([s.numel() for s in shapes]), strict=True):
+            weights[slot.player][slot.name] = piece.view(shape).to(self.dtype)
+        return Checkpoint(weights, like.optimizers if like else {}, source="a vector")
 
     def select(self, player: str | None = None, layers: Layers = None) -> list[Slot]:
         """The trained parameters of one player or all, in flat-vector order, limited to `layers`.

@@ -8,7 +8,9 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from torch import Tensor
+from torch.optim import Optimizer
 
+from landscape.games.batches import map_tensors
 from landscape.games.game import Game
 from landscape.loading.match import file_labels
 from landscape.loading.names import named_after, words
@@ -85,3 +87,23 @@ def _tilings(entries: Sequence[_Entry], runs: Sequence[_Run]) -> Iterator[list[_
         if count <= len(entries) and all(e.fits(p) for e, (_, p) in zip(entries, run.parameters, strict=False)):
             rest = [other for other in runs if other[:2] != run[:2]]
             yield from ([run, *tail] for tail in _tilings(entries[count:], rest))
+
+
+def live_optimizers(game: Game, optimizers: Sequence[Optimizer]) -> dict[str, dict[str, Any]]:
+    """Copies of running optimisers' states. Their parameters are the game's own, so no guessing is needed."""
+    owners = {
+        id(p): (optimizer, group)
+        for optimizer in optimizers
+        for group in optimizer.param_groups
+        for p in group["params"]
+    }
+    states: dict[str, dict[str, Any]] = {}
+    for slot, tensor in game.tensors().items():
+        if id(tensor) in owners:
+            optimizer, group = owners[id(tensor)]
+            options = {key: value for key, value in group.items() if key != "params"}
+            own = states.setdefault(slot.player, {"options": options, "state": {}})
+            own["state"][slot.name] = map_tensors(
+                lambda t: t.to("cpu", copy=True), dict(optimizer.state.get(tensor, {}))
+            )
+    return states

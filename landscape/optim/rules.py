@@ -63,7 +63,7 @@ class GameOptimizer(torch.optim.Optimizer):
         require_choice("update rule", rule, RULES)
         self.rule = RULES[rule]
         options = {"lr": lr, "betas": betas, "eps": eps, "steps": steps, "bounds": bounds, "simplex": simplex}
-        super().__init__(params, options)
+        super().__init__(params, options | {"rule": rule})
         self.active: list[Group] = self.param_groups
 
     def __getstate__(self) -> dict[str, Any]:

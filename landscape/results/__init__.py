@@ -1,10 +1,6 @@
 """Immutable records of NumPy arrays that save, load, print and plot."""
 
-from landscape.results import comparison, path, reading, spectrum
+# Importing a record's module is what lets `load_result` open its kind.
+from landscape.results import attribution, comparison, diagnosis, history, path, reading, spectrum, spread, stability
 
-__all__ = [
-    "comparison",
-    "path",
-    "reading",
-    "spectrum",
-]  # importing a record's module is what lets `load_result` open its kind
+__all__ = ["attribution", "comparison", "diagnosis", "history", "path", "reading", "spectrum", "spread", "stability"]

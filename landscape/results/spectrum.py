@@ -14,9 +14,15 @@ if TYPE_CHECKING:
 _ORDERS = {"LM": "largest modulus", "LI": "largest imaginary part", "LR": "largest real part", "SR": "least real part"}
 
 
-def format_eigenvalue(value: complex) -> str:
+def sign_margins(values: np.ndarray, residuals: np.ndarray, dtype: Any) -> np.ndarray:
+    """How far from zero a part of each eigenvalue must be for its sign to mean something."""
+    sizes = np.abs(values)
+    return 2 * residuals * sizes + 100 * np.finfo(dtype).eps * sizes.max(initial=0)
+
+
+def format_eigenvalue(value: complex, digits: int = 4) -> str:
     real = value.real if abs(value.real) > 1e-7 * abs(value) else 0
-    return f"{real:.4g} ± {abs(value.imag):.4g}i" if value.imag else f"{real:.4g}"
+    return f"{real:.{digits}g}" + (f" ± {abs(value.imag):.{digits}g}i" if value.imag else "")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,10 +49,7 @@ class Spectrum(Record):
 
     @property
     def margins(self) -> np.ndarray:
-        """How far from zero a part of each eigenvalue must be for its sign to mean something."""
-        sizes = np.abs(self.eigenvalues)
-        rounding = 100 * np.finfo(self.settings["dtype"]).eps * sizes.max(initial=0)
-        return 2 * self.residuals * sizes + rounding
+        return sign_margins(self.eigenvalues, self.residuals, self.settings["dtype"])
 
     def summary(self) -> str:
         values = self.eigenvalues

@@ -35,6 +35,31 @@ def solve(problem: Problem, capacity: int) -> Eigenpairs:
     return Eigenpairs(values, problem.relative(errors, values, radius), vectors)
 
 
+def quadrature(problem: Problem, steps: int) -> tuple[np.ndarray, np.ndarray, Tensor]:
+    """Lanczos quadrature from a random start: Ritz values, their weights, and the vector of the least.
+
+    The values of a symmetric operator lie within its spectrum. A tiny one gets its exact eigenvalues.
+    """
+    tiny = is_tiny(problem.size, 1)
+    space = _Space(problem, problem.size if tiny else min(steps, problem.size))
+    if tiny:
+        space.fill()
+    while space.m < space.capacity and not space.extend():
+        problem.report(space.m, space.capacity)
+    square = space.small[: space.m, : space.m]
+    values, vectors = torch.linalg.eigh((square + square.T) / 2)
+    weights = np.full(space.m, 1 / space.m) if tiny else vectors[0].square().numpy()
+    return values.numpy(), weights, space.expand(vectors[:, :1])[0]
+
+
+def norm(problem: Problem, steps: int) -> float:
+    """The largest singular value within a few Krylov steps: close from below for a symmetric or skew operator."""
+    space = _Space(problem, min(steps, problem.size))
+    while space.m < space.capacity and not space.extend():
+        problem.report(space.m, space.capacity)
+    return float(torch.linalg.matrix_norm(space.small[: space.m + 1, : space.m], 2))
+
+
 class _Space:
     """Orthonormal rows V and a small matrix H with A·V[j] = Σᵢ H[i, j]·V[i] for j < m."""
 

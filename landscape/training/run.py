@@ -76,6 +76,8 @@ class Run:
 
         `data` says where the data is now, if it has moved. A model file named by the run is imported.
         """
+        if not (self.settings.dataset or self.settings.model):
+            raise LandscapeError(f"{self.path} was recorded from your own loop, so name its model file with --model.")
         game = build_game(self.settings.model_copy(update=tidy({"data": data})), device)
         if data is None and self.settings.data and data_fingerprint(game) != self.facts.get("data"):
             raise LandscapeError(

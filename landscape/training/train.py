@@ -50,7 +50,7 @@ def train(
         settings = _resumed_settings(Run(folder), given)
     else:
         previous, settings = None, resolve(given)
-        _require_unused(folder)
+        require_unused(folder)
     with first_process_first():
         game = build_game(settings, device)
     facts = {"data": data_fingerprint(game), "processes": processes()}
@@ -72,7 +72,7 @@ def train(
             scorer = Scorer(game, settings, progress)
             stack.enter_context(_locked(folder))
             if previous is None:
-                _require_unused(folder)
+                require_unused(folder)
         if previous and previous.steps:
             trainer.restore(previous.checkpoint(previous.steps[-1]))
         interrupted = stack.enter_context(_deferred_interrupt())
@@ -123,7 +123,7 @@ def _default_folder(settings: Settings) -> Path:
     return Path("runs") / f"{name}-{settings.optimizer}-seed{settings.seed}"
 
 
-def _require_unused(folder: Path) -> None:
+def require_unused(folder: Path) -> None:
     if (folder / MANIFEST).exists():
         raise LandscapeError(f"{folder} already holds a run. Continue it with --resume, or choose another --out.")
     if folder.exists() and (folder.is_file() or any(not p.name.startswith(".") for p in folder.iterdir())):
@@ -131,6 +131,8 @@ def _require_unused(folder: Path) -> None:
 
 
 def _resumed_settings(run: Run, given: Mapping[str, Any]) -> Settings:
+    if run.facts.get("monitor"):
+        raise LandscapeError(f"{run.path} was recorded from your own loop, which is what can continue it.")
     settings = validate(run.settings.model_dump() | dict(given))
     for name in sorted(given.keys() - _FREE_ON_RESUME):
         if (before := getattr(run.settings, name)) != getattr(settings, name):

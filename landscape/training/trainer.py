@@ -17,6 +17,7 @@ from landscape.games.batches import map_tensors
 from landscape.games.checkpoint import Checkpoint
 from landscape.games.game import Game
 from landscape.loading.load import load
+from landscape.loading.optimizers import live_optimizers
 from landscape.optim import Average, GameOptimizer, set_gradients
 from landscape.runtime import derive_seed, reseed
 from landscape.sharding import processes, rank, summed
@@ -92,18 +93,7 @@ class Trainer:
         weights = {name: dict(own) for name, own in self.game.snapshot().weights.items()}
         for name, own in self._averaged(average).items() if average else ():
             weights[name] |= own
-        optimizers = {
-            group["player"]: {
-                "options": {"rule": self.settings.optimizer} | {k: v for k, v in group.items() if k != "params"},
-                "state": {
-                    slot.name: map_tensors(lambda t: t.to("cpu", copy=True), dict(self.optimizer.state[p]))
-                    for slot, p in self.trained.items()
-                    if slot.player == group["player"]
-                },
-            }
-            for group in self.optimizer.param_groups
-        }
-        return Checkpoint(weights, optimizers, self.step, f"step {self.step}")
+        return Checkpoint(weights, live_optimizers(self.game, [self.optimizer]), self.step, f"step {self.step}")
 
     def _averaged(self, kind: str) -> dict[str, dict[str, Tensor]]:
         weights: dict[str, dict[str, Tensor]] = {name: {} for name in self.game.players}
