@@ -32,8 +32,7 @@ class Bench:
         self.baseline = runpy.run_path(options.baseline)
         self.states = []
         for checkpoint in self.ends:
-            for slot, tensor in game.tensors().items():
-                tensor.detach().copy_(checkpoint.weights[slot.player][slot.name])
+            game.restore(checkpoint)
             self.nets = {name: plain(copy.deepcopy(getattr(game, name))).to(game.device) for name in game.players}
             self.states.append({name: copy.deepcopy(net.state_dict()) for name, net in self.nets.items()})
 

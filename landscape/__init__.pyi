@@ -1,4 +1,4 @@
-from . import networks, optim
+from . import figures, networks, optim
 from .analysis.attribution import attribution, density
 from .analysis.diagnose import diagnose
 from .analysis.history import history
@@ -10,9 +10,12 @@ from .data.images import read_images
 from .derivatives.field import field
 from .derivatives.jacobian import jacobian
 from .errors import CheckpointError, DerivativeError, DivergenceError, LandscapeError
+from .games.adversarial import adversarial_game
 from .games.checkpoint import Checkpoint
 from .games.game import Game
 from .games.gan import gan
+from .games.latent import blotto, chicken, latent_game, simplex_grid
+from .games.minmax import matrix_game, minmax, named_game
 from .loading.describe import inspect
 from .loading.load import load
 from .loading.model_file import game_from_file
@@ -21,6 +24,8 @@ from .results.path import PathAngle
 from .results.record import load_result
 from .results.spectrum import Spectrum
 from .sharding import sharded
+from .solving.equilibrium import attacked_accuracy, local_minmax
+from .solving.solve import solve
 from .training.compare import compare
 from .training.monitor import Monitor
 from .training.run import Run
@@ -37,25 +42,37 @@ __all__ = [
     "PathAngle",
     "Run",
     "Spectrum",
+    "adversarial_game",
+    "attacked_accuracy",
     "attribution",
     "bands",
+    "blotto",
+    "chicken",
     "compare",
     "density",
     "diagnose",
     "field",
+    "figures",
     "game_from_file",
     "gan",
     "history",
     "inspect",
     "jacobian",
+    "latent_game",
     "list_checkpoints",
     "load",
     "load_result",
+    "local_minmax",
+    "matrix_game",
+    "minmax",
+    "named_game",
     "networks",
     "optim",
     "path_angle",
     "read_images",
     "sharded",
+    "simplex_grid",
+    "solve",
     "spectrum",
     "spread",
     "stability",

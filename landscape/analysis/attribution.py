@@ -57,7 +57,7 @@ def density(
     layers: Layers = None,
     progress: bool = True,
 ) -> Density:
-    """The spectral density of a player's Hessian, by Lanczos quadrature of `steps` products from each of `probes` starts."""
+    """The spectral density of a player's Hessian, by `steps` Lanczos steps from each of `probes` starts."""
     if player is None:
         raise LandscapeError(f"A density is that of one player's Hessian: choose from {', '.join(game.players)}.")
     require_count("`steps`", steps)

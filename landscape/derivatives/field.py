@@ -51,8 +51,12 @@ class FieldSum:
 
     def checked(self) -> Tensor:
         flat = summed(self.evaluator.flatten(self._pieces, self.slots))
-        require_finite(self.evaluator, self.slots, flat, summed(torch.stack(list(self._losses.values()))))
+        require_finite(self.evaluator, self.slots, flat, self.losses)
         return flat
+
+    @property
+    def losses(self) -> Tensor:
+        return summed(torch.stack(list(self._losses.values())))
 
 
 def require_finite(evaluator: Evaluator, slots: Sequence[Slot], flat: Tensor, losses: Tensor, where: str = "") -> None:

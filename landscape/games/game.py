@@ -12,6 +12,7 @@ from torch import Tensor
 from landscape.errors import LandscapeError, listing, require_choice
 from landscape.games.batches import hold, rows
 from landscape.games.checkpoint import Checkpoint
+from landscape.games.constraints import Bounds, Simplex, constraints
 from landscape.games.players import Player, PlayerLike, Slot, plain_name
 from landscape.runtime import Device, choose_device, private_randomness
 
@@ -32,6 +33,8 @@ class Game:
         device: Where to compute: CUDA when there is one, else the CPU. The modules themselves stay put.
         mode: Run the players in `"train"` or `"eval"` mode, or leave each layer `"as-is"`.
         tf32: Allow TensorFloat-32 on CUDA, which is faster and keeps about three digits.
+        bounds: A box for `solve`: `(low, high)`, each a number or a flat vector, or such a pair by player.
+        simplex: For `solve`: the players, or True for all, whose parameters' rows are probabilities.
     """
 
     def __init__(
@@ -44,6 +47,8 @@ class Game:
         device: Device = None,
         mode: Mode = "train",
         tf32: bool = False,
+        bounds: Bounds = None,
+        simplex: Simplex = False,
     ) -> None:
         if not isinstance(players, Mapping) or not players or not all(isinstance(name, str) for name in players):
             raise LandscapeError("`players` must map names to players, as in {'generator': G, 'discriminator': D}.")
@@ -57,6 +62,7 @@ class Game:
         parameters = [tensor for slot, tensor in self.tensors().items() if slot.trained]
         self.dtype = functools.reduce(torch.promote_types, (p.dtype for p in parameters), torch.float32)
         self._refuse_shared_parameters()
+        self.constraints = constraints({name: self.size(self.select(name)) for name in players}, bounds, simplex)
         self.batches: list[Any] = [None]
         if batches is not None:
             self._hold(batches)
@@ -64,7 +70,7 @@ class Game:
             "players": {name: player.given for name, player in self.players.items()},
             "losses": losses,
             "batches": None if batches is None else self.batches,
-        } | {"seed": seed, "device": device, "mode": mode, "tf32": tf32}
+        } | {"seed": seed, "device": device, "mode": mode, "tf32": tf32, "bounds": bounds, "simplex": simplex}
 
     def replace(self, **changes: Any) -> Self:
         """The same game with other arguments, such as `seed` or `device`. A change to None is no change."""
@@ -136,13 +142,22 @@ class Game:
     def checkpoint(self, vector: Any, like: Checkpoint | None = None) -> Checkpoint:
         """The checkpoint whose trained parameters are `vector`, with the buffers of `like` or of the modules."""
         weights = {name: dict(own) for name, own in (like or self.snapshot()).weights.items()}
-        slots, flat = self.select(), torch.tensor(np.array(vector.cpu() if isinstance(vector, Tensor) else vector))
+        slots, flat = (
+            self.select(),
+            torch.tensor(np.array(vector.numpy(force=True) if isinstance(vector, Tensor) else vector)),
+        )
         shapes = [weights[slot.player][slot.name].shape for slot in slots]
         if flat.shape != (size := self.size(slots),):
             raise LandscapeError(f"The game has {size} parameters, and the vector has shape {tuple(flat.shape)}.")
         for slot, shape, piece in zip(slots, shapes, flat.split([s.numel() for s in shapes]), strict=True):
             weights[slot.player][slot.name] = piece.view(shape).to(self.dtype)
         return Checkpoint(weights, like.optimizers if like else {}, source="a vector")
+
+    @torch.no_grad()
+    def restore(self, at: Checkpoint) -> None:
+        """Copy a loaded checkpoint into the modules. It is the one call that changes them."""
+        for slot, tensor in self.tensors().items():
+            tensor.copy_(at.weights[slot.player][slot.name])
 
     def select(self, player: str | None = None, layers: Layers = None) -> list[Slot]:
         """The trained parameters of one player or all, in flat-vector order, limited to `layers`.

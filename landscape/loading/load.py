@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +19,7 @@ from landscape.loading.optimizers import find_optimizers
 from landscape.loading.read import Contents, contents_of, read
 from landscape.loading.series import files_in, list_checkpoints, may_be_one_checkpoint
 
-Loadable = Checkpoint | PathLike | Mapping[str, Any] | Sequence[Any] | None
+Loadable = Checkpoint | PathLike | Mapping[str, Any] | Sequence[Any] | Tensor | np.ndarray | None
 Step = int | Literal["first", "last"]
 
 
@@ -28,10 +29,12 @@ def load(game: Game, source: Loadable, *, averaged: bool | str = False, step: St
     Args:
         source: A file, a folder, a list of files, or a state dict of any nesting. To say where a player is,
             pass `{player: file}`, `{player: "file:key"}` or `{player: (file, key)}`, alone or in the list.
-            `None` is the modules' present state.
+            A flat vector gives the trained parameters, and `None` is the modules' present state.
         averaged: Use averaged (EMA) weights where a player has them. A run has `"ema"` and `"uniform"`.
         step: Which checkpoint of a folder to take: its number, `"first"` or `"last"`.
     """
+    if isinstance(source, Tensor | np.ndarray):
+        source = game.checkpoint(source)
     if source is None or isinstance(source, Checkpoint):
         given = source or game.snapshot()
         return _assemble(game, [_own(game, given.weights, given.source)], False, given)

@@ -45,7 +45,8 @@ class GameOptimizer(torch.optim.Optimizer):
         lr: The step size.
         betas, eps: Adam's, with `eps` added to the uncorrected root.
         steps: Updates per iteration. A critic with 5 makes four alone, then one with the others.
-        bounds: `(low, high)`, each a number or a tensor; weight clipping is `(-c, c)`.
+        bounds: `(low, high)`, each a number or a tensor; weight clipping is `(-c, c)`. Or a list with a
+            tuple for each parameter.
         simplex: Keep the last axis of each parameter on the probability simplex.
     """
 
@@ -138,12 +139,17 @@ class GameOptimizer(torch.optim.Optimizer):
             directions = self._adam(group, [self.state[p] for p in params], directions)
         optimistic = self.rule.scheme == "optimistic"
         torch._foreach_add_(params, directions, alpha=-group["lr"] * (2 if optimistic else 1))
-        for p, direction in zip(params, directions, strict=True):
-            if optimistic:
-                if "previous" in self.state[p]:
-                    p.add_(self.state[p]["previous"], alpha=group["lr"])
-                self.state[p]["previous"] = direction.clone()
-            project(p, group["bounds"], group["simplex"])
+        for p, direction in zip(params, directions, strict=True) if optimistic else ():
+            if "previous" in self.state[p]:
+                p.add_(self.state[p]["previous"], alpha=group["lr"])
+            self.state[p]["previous"] = direction.clone()
+        bounds = group["bounds"]
+        for index, p in enumerate(group["params"]):
+            project(
+                p,
+                bounds[index] if isinstance(bounds, list) and isinstance(bounds[0], tuple) else bounds,
+                group["simplex"],
+            )
 
     def _adam(self, group: Group, states: list[dict[str, Any]], gradients: list[Tensor]) -> list[Tensor]:
         for state, gradient in zip(states, gradients, strict=True):

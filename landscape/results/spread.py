@@ -38,7 +38,7 @@ class Spread(Record):
         rows = [
             f"  {format_eigenvalue(m)}, spread {s:.2g}" for m, s in zip(self.mean, self.std, strict=True) if m.imag >= 0
         ]
-        title = f"Eigenvalues of {self.player or 'the game'} over {len(self.eigenvalues)} draws of {self.settings['samples']:,}"
+        title = f"Eigenvalues of {self.player or 'the game'} over {len(self.eigenvalues)} draws"
         return "\n".join([title + ("" if self.converged else " (NOT CONVERGED)"), *rows[:6]])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
@@ -67,7 +67,7 @@ class Bands(Record):
         low, median, high = self.cosine[:, (peak := self.cosine[1].argmax())]
         return (
             f"Of {len(self.paths)} paths, {bumps} have a bump and {switches} a sign switch near the end\n"
-            f"  The median cosine peaks at {median:.3g} (quartiles {low:.3g} and {high:.3g}) at α = {self.alpha[peak]:.4g}."
+            f"  Peak median cosine: {median:.3g} (quartiles {low:.3g}, {high:.3g}), at α = {self.alpha[peak]:.4g}."
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

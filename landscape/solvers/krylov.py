@@ -32,6 +32,7 @@ def solve(problem: Problem, capacity: int) -> Eigenpairs:
     if problem.products < problem.max_products:
         errors = np.maximum(errors, space.noise(coordinates))
     vectors = space.expand(coordinates) if problem.vectors else None
+    values[np.abs(values) <= 10 * torch.finfo(problem.dtype).eps * radius] = 0  # rounding has no sign or phase
     return Eigenpairs(values, problem.relative(errors, values, radius), vectors)
 
 
@@ -98,7 +99,7 @@ class _Space:
         return closed
 
     def ritz(self) -> tuple[np.ndarray, Tensor, np.ndarray, float]:
-        """The best values, their vectors' coordinates, their ‖Ax − λx‖, and the largest modulus seen."""
+        """The best values, their vectors' coordinates, their ‖Ax − λx‖, and the operator's scale."""
         tall = self.small[: self.m + 1, : self.m]
         square = tall[:-1]
         values, vectors = (
@@ -108,7 +109,12 @@ class _Space:
         chosen = vectors[:, best]
         misfit = tall.to(chosen.dtype) @ chosen
         misfit[:-1] -= chosen * values[best]
-        return values[best].numpy(), chosen, misfit.norm(dim=0).numpy(), float(values.abs().max())
+        return (
+            values[best].numpy(),
+            chosen,
+            misfit.norm(dim=0).numpy(),
+            float(max(values.abs().max(), tall.abs().max())),
+        )
 
     def restart(self) -> None:
         """Shrink to the invariant subspace of H that holds the better half of its values."""

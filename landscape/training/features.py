@@ -18,7 +18,7 @@ from landscape.training.build import data_fingerprint
 Features = Callable[[Tensor], tuple[Tensor, Tensor]]  # images to (features, logits), on the CPU
 
 CLASSIFIER_VERSION = 1
-CLASSIFIER_EPOCHS, CLASSIFIER_STEPS, CLASSIFIER_ROWS, CLASSIFIER_BATCH = 15, 1200, 60_000, 100
+CLASSIFIER_EPOCHS, CLASSIFIER_FEWEST_STEPS, CLASSIFIER_ROWS, CLASSIFIER_BATCH = 6, 50, 60_000, 100
 
 
 def _batched(network: Callable[[Tensor], tuple[Tensor, Tensor]], size: int, device: torch.device) -> Features:
@@ -62,16 +62,17 @@ def inception_features(weights: str | None, real: Tensor, device: torch.device) 
 class _LeNet(nn.Module):
     def __init__(self, channels: int, classes: int) -> None:
         super().__init__()
-        stages = [
-            [nn.Conv2d(inputs, outputs, 5, padding=2), nn.MaxPool2d(2, ceil_mode=True), nn.ReLU()]
-            for inputs, outputs in ((channels, 16), (16, 32))
-        ]
-        top = [nn.AdaptiveAvgPool2d(4), nn.Flatten(), nn.Linear(32 * 16, 128), nn.ReLU()]
-        self.body, self.head = nn.Sequential(*stages[0], *stages[1], *top), nn.Linear(128, classes)
+        first, second = nn.Conv2d(channels, 16, 5, 2, 2), nn.Conv2d(16, 32, 5, 2, 2)
+        top = [nn.Flatten(), nn.Linear(32 * 8 * 8, 128), nn.ReLU()]
+        self.body, self.head = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), *top), nn.Linear(128, classes)
         self.to(memory_format=torch.channels_last)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features = self.body(images)
+        features = self.body(
+            images
+            if images.shape[2:] == (32, 32)
+            else nn.functional.interpolate(images, 32, mode="bilinear", antialias=True)
+        )
         return features, self.head(features)
 
 
@@ -99,8 +100,8 @@ def _train_classifier(game: GAN, progress: bool) -> dict:
     held, used = order[: min(2000, len(order) // 10)], order[min(2000, len(order) // 10) :]
     sizes = (images.shape[1], len(classes))
     network = _LeNet(*sizes).to(game.device)
-    steps = min(CLASSIFIER_STEPS, CLASSIFIER_EPOCHS * -(-len(used) // CLASSIFIER_BATCH))
-    optimizer = torch.optim.Adam(network.parameters())
+    steps = max(CLASSIFIER_FEWEST_STEPS, CLASSIFIER_EPOCHS * len(used) // CLASSIFIER_BATCH)
+    optimizer = torch.optim.Adam(network.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 5e-3, steps)
     with progress_bar("scoring classifier", progress) as report:
         for step in range(steps):

@@ -13,6 +13,7 @@ from landscape.derivatives.evaluator import point_of
 from landscape.derivatives.rules import Substitute
 from landscape.derivatives.shortcuts import SHORTCUTS
 from landscape.derivatives.survey import survey
+from landscape.errors import LandscapeError
 from landscape.games.batches import map_tensors
 from landscape.games.checkpoint import Checkpoint
 from landscape.games.game import Game
@@ -42,6 +43,8 @@ class Trainer:
             moved = tensor.data.to(game.device, game.dtype)
             tensor.data = channels_last(moved) if self.fast and moved.ndim == 4 else moved
             tensor.requires_grad_()
+        if game.constraints.boxes or game.constraints.simplex:
+            raise LandscapeError("This game has bounds or a simplex, which `solve` keeps and `train` would not.")
         bounds = (-settings.clip, settings.clip) if settings.clip else None
         critic = {"lr": settings.lr_d, "steps": settings.critic_steps, "bounds": bounds}
         groups = [
@@ -107,11 +110,9 @@ class Trainer:
 
     @torch.no_grad()
     def restore(self, path: Path) -> None:
-        saved = load(self.game, path)
+        self.game.restore(load(self.game, path))
         extras: Mapping[str, Any] = torch.load(path, weights_only=True)
         self.step, self.batches.drawn = extras["step"], extras["batches_drawn"]
-        for slot, tensor in self.game.tensors().items():
-            tensor.copy_(saved.weights[slot.player][slot.name])
         for slot, p in self.trained.items():
             state = extras["optimizers"][slot.player]["state"][slot.name]
             self.optimizer.state[p] = map_tensors(lambda t: t.to(self.game.device), state)

@@ -1,0 +1,1 @@
+"""Looking for equilibria of small games, and judging what was found."""
