@@ -25,7 +25,7 @@ def plot_multipliers(stability: Stability, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="real part", ylabel="imaginary part")
     ax.set_title(f"multipliers per step of {stability.optimizer}", fontsize="medium")
     ax.set_aspect("equal", "datalim")
-    ax.legend(fontsize="small")
+    ax.legend(fontsize="small", loc="upper left")
     return ax
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from landscape.figures.style import BLUE, COLOURS, GREY, axes_or_new, new_figure, plain
 from landscape.results.spectrum import Spectrum
@@ -29,6 +29,10 @@ def _tame(ax: Axes, axis: str, values: np.ndarray, floor: float) -> None:
     if typical and np.abs(values).max() > OUTLIER * typical:
         threshold = 10.0 ** np.round(np.log10(typical))
         (ax.set_xscale if axis == "x" else ax.set_yscale)("symlog", linthresh=threshold, subs=range(2, 10))
+        ticks = threshold * np.array([0.5, *10.0 ** np.arange(np.log10(np.abs(values).max() / threshold) + 1)])
+        scale = ax.xaxis if axis == "x" else ax.yaxis
+        scale.set_major_locator(FixedLocator([*-ticks[::-1], 0, *ticks]))
+        scale.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
 
 
 def _finish(ax: Axes, spectra: Mapping[str, Spectrum]) -> Axes:
