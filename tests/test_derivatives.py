@@ -1,6 +1,7 @@
 """The Jacobian against float64 finite differences, for every kind of layer and stop-gradient."""
 
 import copy
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,13 +12,16 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations
+from torch.utils.checkpoint import checkpoint
 
 import landscape as ls
 from landscape.derivatives import convolution
 from landscape.derivatives.evaluator import point_of
 from landscape.derivatives.survey import survey
 
-pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning", "ignore::DeprecationWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore:To copy construct"
+)
 
 
 class Apply(nn.Module):
@@ -51,6 +55,27 @@ def partly_frozen():
     return critic(nn.Linear(12, 12).requires_grad_(False))
 
 
+def checkpointed(reentrant, x, *layers):
+    return checkpoint(nn.Sequential(*layers), x, use_reentrant=reentrant)
+
+
+def embedded(x, embedding):
+    return x + embedding(torch.arange(len(x), device=x.device) // 3)
+
+
+class PowerStep(nn.Linear):
+    def __init__(self, inputs, outputs):
+        super().__init__(inputs, outputs)
+        self.register_buffer("u", torch.randn(outputs))
+
+    def forward(self, x):
+        with torch.no_grad():
+            v = functional.normalize(self.u @ self.weight, dim=0)
+            u = functional.normalize(self.weight @ v, dim=0)
+            self.u[:] = u
+        return functional.linear(x, self.weight / (u @ self.weight @ v), self.bias)
+
+
 CRITICS = {
     "plain": critic,
     "batch norm": lambda: critic(nn.BatchNorm1d(12)),
@@ -71,6 +96,11 @@ CRITICS = {
     ),
     "transposed conv": lambda: spatial(nn.ConvTranspose2d(2, 1, 4, 2, 1), nn.SiLU(), nn.Conv2d(1, 2, 3, 2, 1)),
     "minibatch statistics": lambda: critic(Apply(lambda x: x + x.std(0).mean())),
+    "checkpointed": lambda: critic(Apply(partial(checkpointed, False), nn.LayerNorm(12), nn.BatchNorm1d(12))),
+    "checkpointed, reentrant": lambda: critic(Apply(partial(checkpointed, True), nn.LayerNorm(12))),
+    "padded embedding": lambda: critic(Apply(embedded, nn.Embedding(3, 12, padding_idx=2, sparse=True))),
+    "hard sigmoid": lambda: critic(nn.Hardsigmoid()),
+    "hand-written power step": lambda: critic(first=PowerStep(4, 12)),
     "tied": tied,
     "frozen": partly_frozen,
     "unused": lambda: critic(Apply(lambda x, spare: x, nn.Linear(2, 2))),
@@ -106,6 +136,7 @@ def without_grad(generator, z):
 CUTS = {
     "detach": lambda g, z: g(z).detach(),
     "torch.detach": lambda g, z: torch.detach(g(z)),
+    "torch.tensor": lambda g, z: torch.tensor(g(z)),
     "data": lambda g, z: g(z).data,
     "no_grad": without_grad,
     "Variable": lambda g, z: torch.autograd.Variable(g(z), requires_grad=True),

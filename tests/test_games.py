@@ -102,6 +102,49 @@ def test_probabilities_averaged_over_patches_are_inverted(parts):
     assert relative_error(found, textbook_field("nsgan", generator, logits, real, latent)) < 1e-12
 
 
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda d: Head(d, lambda x: 1 / (1 + (-x).exp())),
+        lambda d: torch.jit.trace(Head(d, nn.Sigmoid()), torch.ones(2, 4).double()),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_sigmoid_out_of_sight_is_inverted(hide, parts):
+    generator, body, real, latent = parts
+    found = ls.field(ls.gan(generator, hide(body), real, latent=latent))
+    assert relative_error(found, textbook_field("nsgan", generator, Head(body, nn.Identity()), real, latent)) < 1e-10
+
+
+class Quirky(nn.Sequential):
+    """Keeps its BatchNorm frozen, uses autocast and a generator of its own, and makes a buffer on first use."""
+
+    def train(self, mode=True):
+        super().train(mode)[1].eval()
+        return self
+
+    def forward(self, x):
+        if not hasattr(self, "cache"):
+            self.register_buffer("cache", torch.zeros(1))
+        with torch.autocast("cpu", enabled=self.mixed):
+            return super().forward(x) + 0 * torch.rand(1, generator=self.random).to(x)
+
+
+def test_a_modules_own_habits(parts):
+    generator, (real, latent) = parts[0].float(), (t.float() for t in parts[2:])
+    critic = Quirky(nn.Linear(4, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Linear(6, 1))
+    critic.random, critic.mixed = torch.Generator(), True
+    before = critic.random.get_state()
+    found = ls.field(ls.gan(generator, critic, real, latent=latent))
+    assert ("cache" in critic.state_dict(), critic[1].training, torch.equal(critic.random.get_state(), before)) == (
+        False,
+        True,
+        True,
+    )
+    critic.mixed = False
+    assert relative_error(found, textbook_field("nsgan", generator, critic.train(), real, latent)) < 1e-5
+
+
 def test_a_least_squares_critic_keeps_its_sigmoid(parts):
     generator, body, real, latent = parts
     critic = Head(body, nn.Sigmoid())
@@ -114,7 +157,7 @@ class Conditional(nn.Module):
         super().__init__()
         self.embedding, self.body = nn.Embedding(3, inputs).double(), mlp(inputs, 5, outputs)
 
-    def forward(self, x, labels):
+    def forward(self, x, labels=None):
         return self.body(x * self.embedding(labels))
 
 
@@ -123,8 +166,10 @@ def test_conditional_networks_get_their_labels(parts):
     game = ls.gan(*pair, TensorDataset(real, labels), latent=latent, batch_size=4)
     assert relative_error(ls.field(game), textbook_field("nsgan", *pair, real, latent, labels)) < 1e-12
     assert_jacobian_is_right(game.replace(loss="wgan-gp"))
+    items = [{"idx": 0, "image": x, "label": y} for x, y in zip(real, labels, strict=True)]
+    assert relative_error(ls.field(ls.gan(*pair, items, latent=latent)), ls.field(game)) < 1e-12
     with pytest.raises(ls.LandscapeError, match="take labels"):
-        ls.gan(*pair, real, latent=3)
+        ls.gan(*pair, real, latent=3, conditional=True)
 
 
 class Stream(IterableDataset):
@@ -142,8 +187,9 @@ class Stream(IterableDataset):
         list,
         Stream,
         lambda x: (x, torch.zeros(10)),
+        lambda x: [x.numpy(), np.array(["name"] * 10)],
         lambda x: TensorDataset(x, torch.zeros(10)),
-        lambda x: DataLoader(TensorDataset(x), batch_size=3, shuffle=True, drop_last=True),
+        lambda x: DataLoader(TensorDataset(x), batch_size=3, shuffle=True),
         lambda x: [{"label": 1, "name": "a.png", "image": row} for row in x],
     ],
 )
@@ -256,7 +302,7 @@ def test_many_products_leave_no_tensors_behind(cache):
         ({"r1": -1}, "not negative"),
         ({"device": "cuda:99"}, "not available"),
         ({"discriminator": Head(mlp(4, 1), lambda x: (x, x))}, "returns a tuple"),
-        ({"discriminator": nn.BatchNorm1d(4), "batch_size": 9}, "last batch has one sample"),
+        ({"discriminator": nn.BatchNorm1d(4), "batch_size": 9}, "last batch has 1"),
     ],
 )
 def test_bad_arguments_of_gan_are_named(change, message, parts):

@@ -68,7 +68,13 @@ CLUTTER = {
     "args": argparse.Namespace(lr=1e-3, out=Path("runs")),
     "numbers": [np.float64(1), np.int32(2), np.arange(3), {1, 2}, b"bytes", range(3), torch.Size([2]), torch.float16],
     "objects": [Options(a=1), collections.defaultdict(list, a=[1]), collections.deque([1]), {Colour.RED: 1}],
-    "torch": [torch.__version__, torch.device("cpu"), torch.get_rng_state(), torch.eye(2).to_sparse()],
+    "torch": [
+        torch.__version__,
+        torch.device("cpu"),
+        torch.get_rng_state(),
+        torch.eye(2).to_sparse(),
+        torch.ones(2).to(torch.uint16),
+    ],
 }
 
 LAYOUTS = {
@@ -246,6 +252,7 @@ def test_a_damaged_file_is_named(keep, zipped, saved, game):
         (lambda s: {"c.pt": {"g_ema": s.ema, "d": s.d}}, "averaged=True"),
         (lambda s: {"c.pt": {"g": dict(list(s.g.items())[:-1]), "d": s.d}}, r"lacks 3\.bias"),
         (lambda s: {"c.pt": {"g": s.g | {"5.weight": torch.ones(4, 4)}, "d": s.d}}, r"also has 5\.weight"),
+        (lambda s: {"c.pt": {"g": s.g | {"0.noise_strength": torch.ones(())}, "d": s.d}}, "also has 0.noise"),
         (lambda s: {"c.pt": {"g": network(7, 4).state_dict(), "d": s.d}}, r"\(5, 7\) in the file and \(5, 3\) here"),
         (
             lambda s: {"c.pt": {"g": s.g | {"0.bias": torch.full((5,), torch.nan)}, "d": s.d}},
@@ -295,6 +302,38 @@ def test_folders_are_ordered_by_number(pattern):
     write({pattern.format(n, n % 7): torch.ones(1) for n in (10, 9, 100, 0)})
     Path("in/notes_5.txt").write_text("stray")
     assert list(ls.list_checkpoints("in")) == [0, 9, 10, 100]
+
+
+@pytest.mark.parametrize(
+    ("ordered", "strays"),
+    [
+        ("epoch=1-step=10.ckpt epoch=2-step=20.ckpt", "last.ckpt last-v1.ckpt last-v2.ckpt"),
+        ("ck_10.pt ck_200.pt", "mnist_v2_best.pt best_fid_35.pt dcgan64_final.pt ema_300.pt ema_400.pt"),
+        ("fid45.2_1000.pt fid30.0_2000.pt fid12_3000.pt", ""),
+        ("gan_500.pt gan_1k.pt gan_900k.pt gan_1M.pt", ""),
+        ("deep64_G_9.pt deep64_G_20.pt", ""),
+        ("niter5_100.pt niter5_200.pt", ""),
+        ("G_5epoch_64.pt G_50epoch_64.pt", ""),
+        ("epoch_1.0.pt epoch_1.5.pt epoch_10.0.pt", ""),
+        ("epoch1_iter900.pt epoch2_iter100.pt", ""),
+        ("G/9.pt G/10.pt", ""),
+    ],
+)
+def test_awkward_names_keep_their_order(ordered, strays):
+    write(dict.fromkeys([*ordered.split(), *strays.split()], torch.ones(1)))
+    assert list(ls.list_checkpoints("in").values()) == [[Path("in", name)] for name in ordered.split()]
+
+
+def test_a_layer_that_is_really_called_module():
+    def build():
+        outer = nn.Linear(2, 2)
+        outer.module = nn.Linear(2, 3)
+        return outer
+
+    saved, game = build(), ls.Game({"x": build()}, dict)
+    assert torch.equal(
+        game.flatten(ls.load(game, {"net": saved.state_dict()})), nn.utils.parameters_to_vector(saved.parameters())
+    )
 
 
 def test_a_folder_gives_its_first_last_or_numbered_checkpoint(saved, game):

@@ -84,6 +84,12 @@ def test_modulus_can_miss_the_rotation_that_the_imaginary_order_finds():
     assert_same_values(ls.spectrum(game, k=2, which="LI").eigenvalues, [1j, -1j])
 
 
+def test_large_real_values_do_not_end_the_search_for_rotation():
+    game = linear_game(scipy.linalg.block_diag(np.diag([-40, 30, *np.linspace(-9, 9, 296)]), [[0, 0.6], [-0.6, 0]]))
+    assert_same_values(ls.spectrum(game, k=2, which="LI", tol=1e-2).eigenvalues, [0.6j, -0.6j], 1e-2)
+    assert not ls.spectrum(game, k=2, which="LI", tol=1e-2, max_products=15).converged
+
+
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_null_space_is_not_skipped(solver):
     result = ls.spectrum(quadratic([0.0] * 1800 + list(np.linspace(0.01, 1, 200))), None, 1, "x", "SR", solver=solver)

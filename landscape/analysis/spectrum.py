@@ -77,7 +77,7 @@ def spectrum(
     result = Spectrum(
         eigenvalues=values if player is not None else values.astype(complex),
         residuals=residuals,
-        converged=len(values) >= k and bool(np.all(residuals <= tol)),
+        converged=len(values) >= k and bool(np.all(residuals <= tol)) and not problem.may_have_missed(values),
         products=problem.products,
         player=player,
         which=which,

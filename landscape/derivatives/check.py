@@ -141,7 +141,8 @@ def _suspect(game: Game, point: Point, found: Survey) -> str:
             )
     return (
         "No single layer is at fault. Look in the losses for a custom autograd Function, or for values that leave "
-        "autograd through .item(), NumPy, detach_() or inference_mode; detach() and no_grad are handled."
+        "autograd through .item(), NumPy, detach_(), sampling or inference_mode, or for hooks and in-place changes to weights. "
+        "Plain detach() and no_grad are handled."
     )
 
 

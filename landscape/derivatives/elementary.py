@@ -1,6 +1,6 @@
-"""Normalisations in elementary operations.
+"""Layers whose own higher derivatives are wrong or missing, in elementary operations.
 
-PyTorch's fused kernels treat their saved statistics as constants past some order: the first derivative
+PyTorch's fused normalisations treat their saved statistics as constants past some order: the first derivative
 for weight norm, the second for the others. The Jacobian of a gradient penalty is a third derivative.
 """
 
@@ -68,6 +68,22 @@ def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
     return v * (g / torch.norm_except_dim(v, 2, dim))
 
 
+def embedding(*args: Any, **kwargs: Any) -> Any:
+    """Sparse gradients cannot be differentiated."""
+    return functional.embedding(*args, **kwargs | {"sparse": False}) if kwargs.get("sparse") else NotImplemented
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    result = (input / 6 + 0.5).clamp(0, 1)
+    return input.copy_(result) if inplace else result
+
+
+FIELD_RULES: Rules = {
+    functional.layer_norm: layer_norm,
+    torch.layer_norm: layer_norm,
+    torch._weight_norm: weight_norm,
+    functional.embedding: embedding,
+    functional.hardsigmoid: hardsigmoid,
+}
 # The field of a gradient penalty is a second derivative, which the fused BatchNorm gets right, and faster.
-FIELD_RULES: Rules = {functional.layer_norm: layer_norm, torch.layer_norm: layer_norm, torch._weight_norm: weight_norm}
 JACOBIAN_RULES: Rules = {**FIELD_RULES, functional.batch_norm: batch_norm, functional.instance_norm: instance_norm}

@@ -14,6 +14,7 @@ from landscape.derivatives.elementary import FIELD_RULES, JACOBIAN_RULES
 from landscape.derivatives.rules import Promote, Substitute
 from landscape.derivatives.shortcuts import SHORTCUTS
 from landscape.derivatives.stop_gradients import Gates
+from landscape.errors import DerivativeError, cause
 from landscape.games.batches import convert, map_tensors
 from landscape.games.checkpoint import Checkpoint
 from landscape.games.game import Game
@@ -84,8 +85,8 @@ class Evaluator:
     def gradients(self, batch: Any, number: int, slots: Sequence[Slot], gates: Gates | None = None) -> Gradients:
         """The field on `batch`, whose `number` fixes its random draws. With `gates`, it can be differentiated."""
         loan = self.loan
-        loan.reset()
         reseed(derive_seed(self.game.seed, number), self.game.device)
+        loan.reset()
         batch = map_tensors(lambda tensor: convert(tensor, self.game.device, self.dtype), batch)
         inputs = {slot: get_gradient_edge(loan.tensors[slot]) for slot in slots}
         players = list(dict.fromkeys(slot.player for slot in slots))
@@ -95,13 +96,8 @@ class Evaluator:
         for player in players:
             loss, own = losses[player], [slot for slot in slots if slot.player == player]
             if loss.requires_grad:
-                found = torch.autograd.grad(
-                    loss,
-                    [inputs[slot] for slot in own],
-                    retain_graph=gates is not None or player != players[-1],
-                    create_graph=gates is not None,
-                    allow_unused=True,
-                )
+                more = gates is not None or player != players[-1]
+                found = _differentiate(player, loss, [inputs[slot] for slot in own], more, gates is not None)
                 pieces.update((slot, g.to_dense()) for slot, g in zip(own, found, strict=True) if g is not None)
         if gates is not None:
             gates.open = True
@@ -123,12 +119,24 @@ class Evaluator:
             exact = FIELD_RULES if gates is None else JACOBIAN_RULES
             stack.enter_context(Substitute({**exact, **(SHORTCUTS if self.fast else {})}))
             if gates is not None:
-                stack.enter_context(gates.replacing_cuts())
+                stack.enter_context(gates.replacing_cuts(self.loan.scratch))
             if self._promoted:
                 stack.enter_context(Promote(self.game.device, self.dtype))
                 stack.callback(torch.set_default_dtype, torch.get_default_dtype())
                 torch.set_default_dtype(self.dtype)
             yield
+
+
+def _differentiate(player: str, loss: Tensor, inputs: list[GradientEdge], keep: bool, record: bool) -> Sequence[Tensor]:
+    try:
+        return torch.autograd.grad(loss, inputs, retain_graph=keep, create_graph=record, allow_unused=True)
+    except torch.OutOfMemoryError:
+        raise
+    except RuntimeError as error:
+        raise DerivativeError(
+            f"The loss of {player!r} cannot be differentiated. All losses come before any gradient, so `losses` "
+            f"must not call backward() or refill a tensor, such as a label, that it has used. {cause(error)}"
+        ) from error
 
 
 def accumulate(totals: list[Tensor | None], pieces: Sequence[Tensor | None], weight: float) -> None:

@@ -58,7 +58,7 @@ class Promote(TorchFunctionMode):
             floats = isinstance(result, Tensor) and result.is_floating_point() and args[0].is_floating_point()
             return args[0] if floats and self._converted(args[0]) and result.itemsize < args[0].itemsize else result
         states = {self._converted(t) for t in tensors_in((args, kwargs))}
-        if len(states) == 2 and func is not torch.autograd.grad and "out" not in kwargs:
+        if len(states) == 2 and func is not torch.autograd.grad and kwargs.get("out") is None:
             kept = int(writes_in_place(func, kwargs))
             args = (*args[:kept], *map_tensors(self._convert, args[kept:]))
             kwargs = map_tensors(self._convert, kwargs)

@@ -5,7 +5,7 @@ changes when the generator does, and that change is the rotation. So every way o
 becomes a gate: an identity that passes nothing while the field is computed, and everything afterwards.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -46,8 +46,8 @@ class Gates:
             return _Gate.apply(x, self) if x.requires_grad else x.detach()
 
     @contextmanager
-    def replacing_cuts(self) -> Iterator[None]:
-        """Turn the stop-gradients of the code inside into these gates."""
+    def replacing_cuts(self, buffers: Sequence[Tensor]) -> Iterator[None]:
+        """Turn the stop-gradients of the code inside into these gates. `buffers` may be drawn into the graph."""
 
         def variable(cls: type, *args: Any, **kwargs: Any) -> Tensor:
             if args and isinstance(args[0], Tensor) and args[0].requires_grad:
@@ -58,16 +58,16 @@ class Gates:
         variable_type: Any = type(torch.autograd.Variable)
         variable_type.__call__ = variable
         try:
-            with _ReplaceCuts(self):
+            with _ReplaceCuts(self, buffers):
                 yield
         finally:
             del variable_type.__call__
 
 
 class _ReplaceCuts(TorchFunctionMode):
-    def __init__(self, gates: Gates) -> None:
+    def __init__(self, gates: Gates, buffers: Sequence[Tensor]) -> None:
         super().__init__()
-        self.gates = gates
+        self.gates, self.buffers = gates, {id(buffer) for buffer in buffers}
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -86,17 +86,32 @@ class _ReplaceCuts(TorchFunctionMode):
             soft = func(*args, **kwargs | {"hard": False})
             hard = torch.zeros_like(soft).scatter_(kwargs["dim"], soft.argmax(kwargs["dim"], keepdim=True), 1.0)
             return hard - self.gates(soft) + soft
-        if not torch.is_grad_enabled() and _continues_graph(func, args, kwargs):
+        if func is functional.embedding and kwargs.get("padding_idx") is not None:  # that row gets no gradient
+            rows = func(*args, **kwargs | {"padding_idx": None})
+            return torch.where((args[0] == kwargs["padding_idx"] % len(args[1]))[..., None], self.gates(rows), rows)
+        if func is torch.tensor and args and getattr(args[0], "requires_grad", False):
+            return self.gates(args[0]).to(kwargs.get("device"), kwargs.get("dtype"), copy=True)
+        if not torch.is_grad_enabled() and self._continues_graph(func, args, kwargs):
             kept = int(writes_in_place(func, kwargs))
             with torch.enable_grad():
-                return func(*args[:kept], *map_tensors(self.gates, args[kept:]), **map_tensors(self.gates, kwargs))
+                return func(*args[:kept], *map_tensors(self._input, args[kept:]), **map_tensors(self._input, kwargs))
         return func(*args, **kwargs)
 
+    def _input(self, tensor: Tensor) -> Tensor:
+        """A buffer is copied, since code under `no_grad` feels free to overwrite what it has just read."""
+        return self.gates(tensor.clone() if id(tensor) in self.buffers else tensor)
 
-def _continues_graph(func: Any, args: Any, kwargs: Any) -> bool:
-    """Whether a call under `no_grad` computes from tracked tensors, and neither inspects one nor updates state."""
-    if getattr(func, "__name__", "") == "__get__" and func not in (_TENSOR.T.__get__, _TENSOR.mT.__get__):
-        return False
-    if "out" in kwargs or (writes_in_place(func, kwargs) and args and getattr(args[0], "is_leaf", True)):
-        return False
-    return any(tensor.requires_grad for tensor in tensors_in((args, kwargs)))
+    def _continues_graph(self, func: Any, args: Any, kwargs: Any) -> bool:
+        """Whether a call under `no_grad` computes from tracked tensors, and does not inspect or update one."""
+        if getattr(func, "__name__", "") == "__get__" and func not in (_TENSOR.T.__get__, _TENSOR.mT.__get__):
+            return False
+        if kwargs.get("out") is not None:
+            return False
+        if (
+            writes_in_place(func, kwargs)
+            and args
+            and getattr(args[0], "is_leaf", True)
+            and id(args[0]) not in self.buffers
+        ):
+            return False
+        return any(tensor.requires_grad for tensor in tensors_in((args, kwargs)))

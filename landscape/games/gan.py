@@ -14,8 +14,9 @@ from landscape.games.batches import convert, first_rows
 from landscape.games.game import Game, Mode
 from landscape.games.loan import borrow
 from landscape.games.losses import DISCRIMINATOR, GENERATOR, LOSSES, PLAYERS, Objective
-from landscape.games.sigmoid import Forward, logit_reader
-from landscape.games.sources import Data, Latent, Source, draw_latents
+from landscape.games.players import Slot
+from landscape.games.sigmoid import Forward, always_a_probability, invert_probability, logit_reader
+from landscape.games.sources import Data, Latent, Source, draw_latents, is_label
 from landscape.runtime import Device, private_randomness
 
 DEFAULT_SAMPLES = 5000
@@ -77,9 +78,6 @@ class GAN(Game):
         self.arguments = arguments
         self.generator, self.discriminator, self.latent = generator, discriminator, latent
         self.objective = Objective(loss, penalty, penalty_at, r1, r2)
-        self._labelled = {
-            name: _takes_labels(n) if conditional is None else conditional for name, n in networks.items()
-        }
         self._read_logit: Callable[[Forward], Tensor] | None = None
         if batch_size is None:
             batch_size = (data.batch_size if isinstance(data, DataLoader) else None) or 100
@@ -88,7 +86,13 @@ class GAN(Game):
         require_count("`batch_size`", batch_size)
         with private_randomness(seed, self.device), torch.inference_mode(False):
             self.source = Source(data)
-            whole = self.make_batch(*self.source.draw(samples))
+            index, rows = self.source.draw(samples)
+            self._labelled = dict.fromkeys(networks, bool(conditional))
+            if conditional is None:
+                self._labelled = _take_labels(networks, available=len(rows) > 1)
+            if isinstance(data, DataLoader) and data.drop_last and len(index) > batch_size:
+                index = index[: len(index) - len(index) % batch_size]
+            whole = self.make_batch(index, tuple(column[: len(index)] for column in rows))
         if not (whole.real.isfinite().all() and whole.latent.isfinite().all()):
             raise LandscapeError("The data or the latents contain NaN or infinite values.")
         columns = (column.split(batch_size) for column in (*whole[:3], *whole.labels))
@@ -134,17 +138,28 @@ class GAN(Game):
     def _try_networks(self) -> None:
         """Run a few samples through both networks, so that a misfit is reported before any long work."""
         with borrow(self, self.dtype) as loan, torch.no_grad():
-            loan.place({slot: convert(t, self.device, self.dtype).nan_to_num() for slot, t in loan.tensors.items()})
+            values = {slot: convert(t, self.device, self.dtype).nan_to_num() for slot, t in loan.tensors.items()}
+            loan.place(values)
             try:
                 batch = first_rows(self.batches[0], 4)
                 self._try_batch(batch)
             except LandscapeError:  # some networks accept their own batch size only
                 batch = first_rows(self.batches[0], self.samples)
                 self._try_batch(batch)
-            if len(self.batches[-1].real) == 1:
-                self._try_batch(self.batches[-1], " The last batch has one sample; change `samples` or `batch_size`.")
+            if (short := len(self.batches[-1].real)) == 1 or short < len(self.batches[0].real):
+                self._try_batch(self.batches[-1], f" The last batch has {short}; change `samples` or `batch_size`.")
+
+            def judge(weights: Mapping[Slot, Tensor] | None = None) -> Tensor:
+                if weights:
+                    loan.place(values | dict(weights))
+                return self._judge(batch.real, batch)
+
             if LOSSES[self.objective.loss].logistic:
-                self._read_logit = logit_reader(lambda: self._judge(batch.real, batch))
+                self._read_logit = logit_reader(judge)
+                own = self.select(DISCRIMINATOR)
+                trials = (judge({slot: torch.randn_like(values[slot]) for slot in own}) for _ in range(24))
+                if self._read_logit is None and always_a_probability(trials):
+                    self._read_logit = invert_probability
 
     def _try_batch(self, batch: Batch, hint: str = "") -> None:
         shape = tuple(batch.real.shape[1:])
@@ -164,7 +179,7 @@ class GAN(Game):
 def _call(name: str, inputs: str, forward: Forward, hint: str) -> Tensor:
     try:
         output = forward()
-    except (RuntimeError, ValueError, TypeError, IndexError) as error:
+    except Exception as error:
         raise LandscapeError(f"The {name} fails on {inputs}: {cause(error)}.{hint}") from error
     if not isinstance(output, Tensor):
         raise LandscapeError(
@@ -174,14 +189,22 @@ def _call(name: str, inputs: str, forward: Forward, hint: str) -> Tensor:
     return output
 
 
-def _takes_labels(network: Any) -> bool:
-    """Whether `forward` has a second argument without a default."""
+def _take_labels(networks: Mapping[str, nn.Module], available: bool) -> dict[str, bool]:
+    """A second argument gets the labels if it is required, or if it is named for them and the data has some."""
+    arguments = {name: _second_argument(network) for name, network in networks.items()}
+    return {name: needed or (available and is_label(word)) for name, (word, needed) in arguments.items()}
+
+
+def _second_argument(network: Any) -> tuple[str, bool]:
+    """The name of `forward`'s second argument, and whether it is required."""
     while isinstance(network, nn.DataParallel | nn.parallel.DistributedDataParallel) or hasattr(network, "_orig_mod"):
         network = next(network.children())
     if schema := getattr(network.forward, "schema", None):  # TorchScript
-        return len(schema.arguments) > 2
-    arguments = list(inspect.signature(network.forward).parameters.values())[1:2]
-    return any(a.kind in (a.POSITIONAL_ONLY, a.POSITIONAL_OR_KEYWORD) and a.default is a.empty for a in arguments)
+        found = [(a.name, not a.has_default_value()) for a in schema.arguments[2:]]
+    else:
+        parameters = inspect.signature(network.forward).parameters.values()
+        found = [(a.name, a.default is a.empty) for a in parameters if a.kind <= a.POSITIONAL_OR_KEYWORD][1:]
+    return found[0] if found else ("", False)
 
 
 gan = GAN

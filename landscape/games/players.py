@@ -36,7 +36,19 @@ def named_tensors(part: Part) -> dict[str, Tensor]:
         return {"": part}
     saved = part.state_dict(keep_vars=True)
     live = {**dict(part.named_parameters(remove_duplicate=False)), **dict(part.named_buffers(remove_duplicate=False))}
-    return {plain_name(key): tensor for key, tensor in live.items() if key in saved or isinstance(tensor, nn.Parameter)}
+    named: dict[str, Tensor] = {}
+    for key, tensor in live.items():
+        if key in saved or isinstance(tensor, nn.Parameter):
+            add_plainly(named, key, tensor)
+    return named
+
+
+def add_plainly(named: dict[str, Tensor], key: str, tensor: Tensor) -> None:
+    """Under the plain name, unless that is taken: a layer can really be called `module`."""
+    name = plain_name(key)
+    if name in named and name == key:
+        named[f"module.{key}"] = named[name]
+    named[key if name in named else name] = tensor
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Reading the logit of a discriminator that ends in a sigmoid, without editing it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -55,4 +55,20 @@ def logit_reader(forward: Forward) -> Callable[[Forward], Tensor] | None:
     marked = output(mark)
     if torch.isin(marked, marks[0]).all():
         return lambda forward: output(lambda x: x, forward)
-    return lambda forward: torch.logit(forward(), eps=torch.finfo(marked.dtype).eps)
+    return invert_probability
+
+
+def invert_probability(forward: Forward) -> Tensor:
+    p = forward()
+    limits = torch.finfo(p.dtype)
+    return p.clamp(min=limits.tiny**0.5).log() - (-p.clamp(max=1 - limits.eps)).log1p()
+
+
+def always_a_probability(outputs: Iterable[Tensor]) -> bool:
+    """Whether outputs under many random weights vary within [0, 1], as a sigmoid's do that no mode can see."""
+    seen = []
+    for output in outputs:
+        if not ((output >= 0) & (output <= 1)).all():
+            return False
+        seen.append(output.flatten())
+    return bool(torch.cat(seen).max() > 0.5 > torch.cat(seen).min())

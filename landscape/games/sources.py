@@ -1,5 +1,6 @@
 """Rows of real data, and latents, from whatever holds them."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
@@ -25,7 +26,7 @@ class Source:
         self.size: int | None = None
         self.device = torch.device("cpu")  # where row numbers should be
         if isinstance(data, Tensor | np.ndarray) or _is_pair(data):
-            arrays: list[Any] = list(data) if isinstance(data, tuple) else [data]
+            arrays: list[Any] = list(data) if isinstance(data, tuple | list) else [data]
             self.size = len(arrays[0]) if arrays[0].ndim else 0
             if all(isinstance(a, Tensor) and a.is_cuda for a in arrays):
                 self.device = torch.device(arrays[0].device)
@@ -57,7 +58,8 @@ class Source:
     def draw(self, count: int) -> tuple[Tensor, Rows]:
         """Row numbers and rows: everything in order if there are no more than `count`, else a random choice."""
         if self.size is None:
-            rows = self._head(count)
+            with torch.random.fork_rng([]):  # a loader draws seeds, which must not shift the latents
+                rows = self._head(count)
             return torch.arange(len(rows[0])), rows
         if not self.size:
             raise LandscapeError("There is no data: `data` is empty.")
@@ -85,7 +87,10 @@ def draw_latents(latent: Latent, index: Tensor, rows: int | None, device: torch.
     elif isinstance(latent, torch.distributions.Distribution):
         drawn = latent.sample((count,))
     elif callable(latent):
-        drawn = _tensor(latent(count))
+        try:
+            drawn = _tensor(latent(count))
+        except TypeError as error:
+            raise LandscapeError(f"`latent` is called with the number of samples: {cause(error)}.") from error
     else:
         shape = tuple(latent) if isinstance(latent, Sequence) else (latent,)
         if not all(isinstance(side, int | np.integer) and side > 0 for side in shape):
@@ -97,7 +102,11 @@ def draw_latents(latent: Latent, index: Tensor, rows: int | None, device: torch.
 
 
 def _is_pair(data: object) -> bool:
-    if not (isinstance(data, tuple) and len(data) == 2 and all(isinstance(a, Tensor | np.ndarray) for a in data)):
+    if not (
+        isinstance(data, tuple | list) and len(data) == 2 and all(isinstance(a, Tensor | np.ndarray) for a in data)
+    ):
+        return False
+    if isinstance(data, list) and data[0].shape == data[1].shape:  # two samples
         return False
     if len(data[0]) != len(data[1]):
         raise LandscapeError(f"The data has {len(data[0])} rows and its labels have {len(data[1])}.")
@@ -122,12 +131,21 @@ def _tensor(array: Any) -> Tensor:
 def _as_rows(batch: Any) -> Rows:
     """The data, and the labels after it. Columns that hold no numbers, such as file names, are dropped."""
     if isinstance(batch, Mapping):
-        columns = sorted((value for value in batch.values() if isinstance(value, Tensor)), key=lambda t: -t[:1].numel())
+        names = sorted((name for name in batch if isinstance(batch[name], Tensor)), key=lambda n: -batch[n][:1].numel())
+        columns = [batch[name] for name in (*names[:1], *filter(is_label, names[1:]))]
+        columns = columns if len(columns) <= 2 else columns[:1]
     else:
         columns = list(batch) if isinstance(batch, tuple | list) else [batch]
     if not columns:
         raise LandscapeError("The data's items hold no tensors.")
-    return _tensor(columns[0]), *(_tensor(c) for c in columns[1:2] if isinstance(c, Tensor | np.ndarray))
+    labels = [
+        c for c in columns[1:2] if isinstance(c, Tensor) or (isinstance(c, np.ndarray) and c.dtype.kind in "buif")
+    ]
+    return _tensor(columns[0]), *map(_tensor, labels)
+
+
+def is_label(name: object) -> bool:
+    return bool(re.fullmatch(r"y|c|cls|(.*_)?(label|target|class|cond).*", str(name), re.I))
 
 
 def _require_room(count: int, one: Rows) -> None:

@@ -83,7 +83,7 @@ def _optional(name: str, wanted: Mapping[str, Tensor]) -> bool:
 
 
 def unused_weights(match: Match, claimed: set[str]) -> list[str]:
-    """Layers' weights under the match's prefix that no module takes: the saved network was a larger one."""
+    """Tensors under the match's prefix that no module takes: the saved network was a larger one."""
     tensors = match.file.tensors
     return [
         key.removeprefix(match.prefix)
@@ -91,6 +91,7 @@ def unused_weights(match: Match, claimed: set[str]) -> list[str]:
         if key.startswith(match.prefix)
         and key not in claimed
         and key + "_orig" not in tensors  # early spectral norm saved the normalised weight too
-        and (tensors[key].ndim > 0 and tensors[key].is_floating_point())
-        and bool({"weight", "bias", "gamma", "beta"} & set(words(key.rpartition(".")[2])))
+        and tensors[key].is_floating_point()
+        and not key.endswith(("running_mean", "running_var"))  # early InstanceNorm kept these without using them
+        and (tensors[key].ndim > 0 or "." in key.removeprefix(match.prefix))  # a lone number may be a logged loss
     ]

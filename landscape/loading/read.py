@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from landscape.errors import CheckpointError, LandscapeError, cause
 from landscape.files import require_version
 from landscape.games import checkpoint
-from landscape.games.players import plain_name
+from landscape.games.players import add_plainly
 from landscape.loading import unpickle
 
 _LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
@@ -101,8 +101,7 @@ def contents_of(root: Any, source: str) -> Contents:
             return found
         key, value, parents = pending.pop()
         if isinstance(value, Tensor):
-            name = plain_name(key)
-            found.tensors[key if name in found.tensors else name] = value.detach()
+            add_plainly(found.tensors, key, value.detach())
         elif isinstance(value, Mapping) and isinstance(value.get("state"), Mapping) and "param_groups" in value:
             found.optimizers[key] = value
         elif id(value) not in parents:
@@ -119,7 +118,9 @@ def _children(value: Any) -> Iterator[tuple[Any, Any]]:
         wrapped = [a.get("state") for a in value.arguments[:1] if isinstance(a, Mapping)]
         yield from (("", state) for state in [value.state, *wrapped] if isinstance(state, Mapping))
     if isinstance(value, Mapping) and "_parameters" in value and "_modules" in value:
-        yield from (("", value.get(kind)) for kind in ("_parameters", "_buffers", "_modules"))
+        unsaved = value.get("_non_persistent_buffers_set", ())
+        buffers = {name: tensor for name, tensor in value.get("_buffers", {}).items() if name not in unsaved}
+        yield from (("", part) for part in (value["_parameters"], buffers, value["_modules"]))
     elif isinstance(value, Mapping | list | tuple):
         items = value.items() if isinstance(value, Mapping) else enumerate(value)
         yield from ((k, v) for k, v in items if isinstance(v, Tensor | Mapping | list | tuple | nn.Module))

@@ -6,14 +6,15 @@ from pathlib import Path
 
 from landscape.errors import CheckpointError
 from landscape.files import PathLike
+from landscape.loading.names import is_averaged, words
 from landscape.loading.read import file_format
 
-_LABELLED = (
-    re.compile(r"ep(?:och)?s?[-_=. ]?(\d+)", re.I),
-    re.compile(r"(?:step|iter(?:ation)?|itr)s?[-_=. ]?(\d+)", re.I),
-)
 _CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors")
-_NUMBER = re.compile(r"\d+")
+_NUMBER = re.compile(r"(\d+(?:\.\d+)?)([kKmM](?![a-zA-Z]))?")
+_LABELS = {"ep": 0, "epoch": 0, "step": 1, "iter": 1, "iteration": 1, "itr": 1, "it": 1}  # epochs sort first
+_MEASURES = {"fid", "kid", "is", "loss", "acc", "score", "lr", "seed"}
+
+Numbers = tuple[float, ...]
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -34,33 +35,50 @@ def list_checkpoints(folder: PathLike) -> dict[int, list[Path]]:
     if (root / "checkpoints").is_dir() and not files_in(root):
         root = root / "checkpoints"
     entries = {path.name: [path] for path in files_in(root)}
-    entries |= {path.name: files for path in root.iterdir() if path.is_dir() and (files := files_in(path))}
-    grouped: dict[tuple[int, ...], list[Path]] = defaultdict(list)
-    for name, numbers in _numbers(list(entries)).items():
-        grouped[numbers] += entries[name]
+    inner = {path.name: files for path in root.iterdir() if path.is_dir() and (files := files_in(path))}
+    entries |= inner
+    if not (numbers := _numbers(list(entries))):  # perhaps a subfolder for each player
+        entries = {f"{name}/{path.name}": [path] for name, files in inner.items() for path in files}
+        numbers = _numbers(list(entries))
+    grouped: dict[Numbers, list[Path]] = defaultdict(list)
+    for name, found in numbers.items():
+        grouped[found] += entries[name]
     ordered = sorted(grouped)
-    steps = [numbers[-1] for numbers in ordered]
+    steps = [int(found[-1]) for found in ordered]
     if steps != sorted(set(steps)):  # the last number restarts, as a batch count within epochs does
         steps = list(range(len(ordered)))
-    return {step: grouped[numbers] for step, numbers in zip(steps, ordered, strict=True)}
+    return {step: grouped[found] for step, found in zip(steps, ordered, strict=True)}
 
 
-def _numbers(names: list[str]) -> dict[str, tuple[int, ...]]:
-    found: dict[str, tuple[int, ...]] = {}
-    patterns: dict[str, dict[str, list[int]]] = defaultdict(dict)
+def _numbers(names: list[str]) -> dict[str, Numbers]:
+    """The main patterns of names set the steps. Any other name counts only if its number is one of them."""
+    patterns: dict[str, dict[str, Numbers]] = defaultdict(dict)
     for name in names:
-        steps = _LABELLED[1].search(name)
-        epochs = _LABELLED[0].search(_LABELLED[1].sub("", name))
-        if steps or epochs:
-            found[name] = tuple(int(match[1]) for match in (epochs, steps) if match)
-        elif numbers := _NUMBER.findall(name):
-            patterns[_NUMBER.sub("#", name)][name] = [int(number) for number in numbers]
-    for alike in patterns.values():
-        columns = zip(*alike.values(), strict=True)
-        varying = next((index for index, column in enumerate(columns) if len(set(column)) > 1), -1)
-        repeats = len({numbers[varying] for numbers in alike.values()}) < len(alike)
-        found |= {name: tuple(numbers[varying:] if repeats else [numbers[varying]]) for name, numbers in alike.items()}
-    return found
+        if found := _NUMBER.findall(name):
+            factors = {"": 1, "k": 10**3, "m": 10**6}
+            patterns[_NUMBER.sub("\0", name)][name] = tuple(float(n) * factors[unit.lower()] for n, unit in found)
+    read = {pattern: _counts(pattern, alike) for pattern, alike in patterns.items()}
+    ranks = {
+        p: (bool(counts), not is_averaged(words(p)), len(counts) > 1, labelled)
+        for p, (counts, labelled) in read.items()
+    }
+    steps = {count for p, (counts, _) in read.items() if ranks[p] == max(ranks.values()) for count in counts.values()}
+    return {name: count for counts, _ in read.values() for name, count in counts.items() if count in steps}
+
+
+def _counts(pattern: str, alike: dict[str, Numbers]) -> tuple[dict[str, Numbers], bool]:
+    """Of the numbers in names of one pattern, those that count steps; and whether a word says so."""
+    texts, columns = pattern.split("\0"), list(zip(*alike.values(), strict=True))
+    before = [[word.removesuffix("s") if len(word) > 4 else word for word in words(text)][-1:] for text in texts[:-1]]
+    after = [re.findall(r"^(epoch|step|iter)", text.lower()) for text in texts[1:]]
+    taken = [[], *after]  # in `5epoch_64` the word belongs to the 5
+    labels = [next(iter(after[i] or ([] if taken[i] == before[i] else before[i])), "") for i in range(len(columns))]
+    chosen = sorted((i for i, label in enumerate(labels) if label in _LABELS), key=lambda i: _LABELS[labels[i]])
+    if not (labelled := bool(chosen)):
+        plain = [i for i, label in enumerate(labels) if label not in _MEASURES and not any(n % 1 for n in columns[i])]
+        chosen = [i for i in plain if len(set(columns[i])) > 1] or plain[-1:]
+        chosen = chosen[:1] if chosen and len(set(columns[chosen[0]])) == len(alike) else chosen
+    return {name: tuple(numbers[i] for i in chosen) for name, numbers in alike.items() if chosen}, labelled
 
 
 def checkpoint_files(path: Path) -> list[Path]:

@@ -44,6 +44,12 @@ def _tensor(storage: Any, offset: int, size: Any, stride: Any, *rest: Any) -> to
     return torch._utils._rebuild_tensor(storage, offset, size, stride)
 
 
+def _typed_tensor(
+    storage: Any, offset: int, size: Any, stride: Any, _: Any, __: Any, dtype: Any, *rest: Any
+) -> torch.Tensor:
+    return torch.empty(0, dtype=dtype).set_(storage._untyped_storage, offset, size, stride)
+
+
 def _ordered_dict(items: Any = ()) -> Opaque:
     made = Opaque()
     made.update(items)
@@ -53,6 +59,7 @@ def _ordered_dict(items: Any = ()) -> Opaque:
 _BUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
+    "torch._utils._rebuild_tensor_v3": _typed_tensor,
     "torch._utils._rebuild_parameter": lambda data, *rest: data,
     "torch._utils._rebuild_parameter_with_state": lambda data, *rest: data,
     "torch._tensor._rebuild_from_type_v2": lambda build, kind, arguments, state: build(*arguments),
@@ -68,7 +75,9 @@ class Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if build := _BUILDERS.get(f"{module}.{name}"):
             return lambda *arguments: build(*arguments)
-        return type("Opaque", (Opaque,), {})
+        if module == "torch" and isinstance(dtype := vars(torch).get(name), torch.dtype):
+            return dtype
+        return type("Opaque", (Opaque,), {"dtype": torch.uint8} if name == "UntypedStorage" else {})
 
     def load(self) -> Any:
         # Old files name each module class with its source, which torch would compare with ours and may write out.

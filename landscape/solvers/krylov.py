@@ -28,11 +28,13 @@ def solve(problem: Problem, capacity: int) -> Eigenpairs:
         space.fill()
     else:
         _iterate(space)
+    problem.exhausted |= space.m == problem.size
     values, coordinates, errors, radius = space.ritz()
     if problem.products < problem.max_products:
         errors = np.maximum(errors, space.noise(coordinates))
     vectors = space.expand(coordinates) if problem.vectors else None
-    values[np.abs(values) <= 10 * torch.finfo(problem.dtype).eps * radius] = 0  # rounding has no sign or phase
+    if problem.which == "LM" and np.abs(values).max() <= 10 * torch.finfo(problem.dtype).eps * radius:
+        values[:] = 0  # a nilpotent operator's are rounding error, which has no sign or phase
     return Eigenpairs(values, problem.relative(errors, values, radius), vectors)
 
 
@@ -166,12 +168,14 @@ def _iterate(space: _Space) -> None:
             # Each closed run finds one more copy of every eigenvalue; go on while the copies change the answer.
             scores = SCORES[problem.which](values)[: problem.k]
             if closed_scores is not None and np.allclose(scores, closed_scores, 0, problem.tol * radius):
+                problem.exhausted = True
                 return
             closed_scores = scores if len(scores) == problem.k else None
             next_test, closed_at = max(fewest, 2 * problem.products - closed_at + 2), problem.products
             continue
         excess = problem.relative(errors, values, radius).max() / problem.tol
-        if excess <= 1:
+        if excess <= 1 and not problem.may_have_missed(values):
             return
+        excess = max(excess, 10 * problem.may_have_missed(values))
         next_test = problem.products + max(1, int(math.log10(excess) * space.m / 40))
         expected = problem.products + 8 * math.log10(excess) + 1

@@ -17,6 +17,7 @@ SCORES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "LR": lambda values: values.real,
     "SR": lambda values: -values.real,
 }
+LONG_SEARCH = 200  # products after which no further complex pair is expected
 
 
 class Eigenpairs(NamedTuple):
@@ -42,6 +43,7 @@ class Problem:
     vectors: bool = False
     report: Report = lambda done, total: None
     products: int = 0
+    exhausted: bool = False  # the search reached every distinct eigenvalue
 
     def __post_init__(self) -> None:
         self._random = torch.Generator().manual_seed(self.seed)
@@ -69,6 +71,11 @@ class Problem:
                 break
             chosen += [index, lower.pop(0)] if values[index].imag else [index]
         return np.array(chosen, dtype=int)
+
+    def may_have_missed(self, values: np.ndarray) -> bool:
+        """Large real eigenvalues converge first, and fill the places of complex ones that have yet to show."""
+        padded = self.which == "LI" and not values.imag.all()
+        return padded and not self.exhausted and self.products < LONG_SEARCH
 
     def relative(self, errors: np.ndarray, values: np.ndarray, radius: float) -> np.ndarray:
         """‖Ax − λx‖ over |λ|. Values too small for the precision to resolve are held to a share of the largest."""

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from landscape.errors import DivergenceError, LandscapeError
 from landscape.files import PathLike
+from landscape.games.loan import plain_execution
 from landscape.progress import progress_bar
 from landscape.runtime import Device, precision, private_randomness, reusing_memory
 from landscape.sharding import anywhere, first_process_first, processes, rank, wait_for_all
@@ -65,6 +66,7 @@ def train(
             private_randomness(settings.seed, game.device),
             precision(game.device, game.tf32),
             reusing_memory(),
+            plain_execution(),
         ):
             stack.enter_context(context)
         trainer, recorder = Trainer(game, settings), None

@@ -112,6 +112,8 @@ class Trainer:
     def restore(self, path: Path) -> None:
         self.game.restore(load(self.game, path))
         extras: Mapping[str, Any] = torch.load(path, weights_only=True)
+        if "batches_drawn" not in extras:
+            raise LandscapeError(f"{path} holds weights only, so training cannot go on from it.")
         self.step, self.batches.drawn = extras["step"], extras["batches_drawn"]
         for slot, p in self.trained.items():
             state = extras["optimizers"][slot.player]["state"][slot.name]
