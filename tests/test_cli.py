@@ -111,7 +111,7 @@ def test_inspect_shows_groups_and_how_to_name_them(own):
         ("c.pt:G_ema", 26, True),
     ]
     assert (found["step"], found["optimizers"][0]["lr"]) == (7, 0.25)
-    assert "--end generator=c.pt:G" in CliRunner().invoke(app, ["inspect", "c.pt"]).stdout
+    assert "--end PLAYER=c.pt:G" in CliRunner().invoke(app, ["inspect", "c.pt"]).stdout
 
 
 def test_a_mistake_is_one_message_and_no_traceback(own):

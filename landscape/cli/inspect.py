@@ -18,9 +18,9 @@ def inspect(
     lines = [line for found in files for line in _lines(found)]
     if names := [group["name"] for found in files for group in found["groups"]]:
         lines += [
-            "Players are found by their layers' names and shapes. To choose one yourself, write for example",
-            f"  --end generator={names[0]}",
-            f"  ls.load(game, {{'generator': {names[0]!r}}})",
+            "Players are found by their layers' names and shapes. To choose one yourself, put its name for PLAYER:",
+            f"  --end PLAYER={names[0]}",
+            f"  ls.load(game, {{'PLAYER': {names[0]!r}}})",
         ]
     o.show("\n".join("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line) for line in lines), files, as_json)
 
