@@ -75,24 +75,30 @@ def diagnose(
     if not modes.complete and not (modes.values.imag > modes.margins).any():
         modes.add(2, "LI", label, None if is_cheap(operator) else SEARCH_PRODUCTS)
     shares = attribute(modes, k, "rotation" * progress)
-    headroom = _headroom(modes, own, rates, k, "headroom" * progress)
+    scale = _rounding(modes, end)
+    stall, ahead = _false_fixed_point(game, end, own, rates, scale)
+    # At a false fixed point, what limits the rates is the stationary point that training fails to reach.
+    headroom = _headroom(
+        leading_modes(jacobian(game, ahead), k) if ahead else modes, own, rates, k, "headroom" * progress
+    )
     claims = verdicts.claims(modes.values, modes.margins)
     directions = {name: modes.vectors[index] for name, index in claims.items() if index is not None}
     directions |= {f"curvature/{name}": _embedded(game, name, vector) for name, (_, vector) in curvatures.items()}
     evidence = verdicts.Evidence(
         modes.values, modes.margins, modes.complete, path, {n: c[0] for n, c in curvatures.items()}
     )
-    scale = np.abs(modes.values).max() * max(1.0, float(game.flatten(end).norm())) * torch.finfo(game.dtype).eps
     del modes, operator  # their kept graphs make way for those of another sample
-    findings = verdicts.judge(evidence, here, 100 * scale, _retested(game, end, directions))
-    recommended = None
-    if known and RULES[own.rule].scheme == "extra" and findings["stationary"].answer != "yes" and not own.adam:
-        findings["false_fixed_point"], recommended = _false_fixed_point(game, end, own, k)
+    findings = verdicts.judge(evidence, here, scale, _retested(game, end, directions))
+    # Adam answers a growing mode by shrinking its steps, so runs live well past its limit, and it is no advice.
+    recommended = headroom[own.rule].safer_lr if known and not own.adam else None
+    if stall and findings["stationary"].answer != "yes":
+        findings["false_fixed_point"] = stall
+        recommended = recommended or ({name: rate / 2 for name, rate in own.lr.items()} if ahead else None)
     return Diagnosis(
         findings=findings,
         headroom=headroom,
         optimizer=own.rule if known else None,
-        recommended_lr=recommended or (headroom[own.rule].safer_lr if known else None),
+        recommended_lr=recommended,
         path=path,
         attribution=shares,
         densities=evidence.densities,
@@ -148,16 +154,23 @@ def _retested(game: Game, at: Checkpoint, directions: dict[str, Tensor]) -> dict
     return {name: (complex(*m), complex(*e)) for name, m, e in zip(directions, mean, error, strict=True)}
 
 
-def _false_fixed_point(game: Game, at: Checkpoint, own: Stepping, k: int) -> tuple[Finding, dict[str, float] | None]:
-    """Extragradient stands still wherever its look-ahead point is stationary, however large the field is."""
-    rates, v = own.step_sizes(game, at), field(game, at)
+def _rounding(modes: Modes, at: Checkpoint) -> float:
+    """The norm below which the field is rounding error."""
+    game = modes.operator.evaluator.game
+    return 100 * np.abs(modes.values).max() * max(1.0, float(game.flatten(at).norm())) * torch.finfo(game.dtype).eps
+
+
+def _false_fixed_point(
+    game: Game, at: Checkpoint, own: Stepping, rates: Tensor | None, rounding: float
+) -> tuple[Finding | None, Checkpoint | None]:
+    """Extragradient stands still wherever its look-ahead point is stationary. Returns that point if it has."""
+    if rates is None or own.rule != "extragradient" or (here := float((v := field(game, at)).norm())) <= rounding:
+        return None, None
     ahead = game.checkpoint(game.flatten(at).to(v) - rates * v, at)
-    here, there = float(v.norm()), float(field(game, ahead).norm())
+    there = float(field(game, ahead).norm())
     numbers = {"norm": here, "look_ahead_norm": there}
     text = f"‖v‖ is {here:.3g} here and {there:.3g} at extragradient's look-ahead point."
     if there > LOOK_AHEAD_DROP * here:
         return Finding("no", text, numbers), None
-    limit = linearise(leading_modes(jacobian(game, ahead), k, rates, edge=False), own).max_lr_scale
-    text += " Steps this large cancel themselves, so training has stalled away from a stationary point."
-    # Such a point holds the curvature at the limit. Once free it tends to rise, so the rates get ample room.
-    return Finding("yes", text, numbers), {name: rate * min(limit, 1) / 4 for name, rate in own.lr.items()}
+    text += " Steps this large cancel themselves, so training has stalled. The limits below are that point's."
+    return Finding("yes", text, numbers), ahead

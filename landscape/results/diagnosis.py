@@ -48,7 +48,7 @@ class Diagnosis(Record):
             player has a direction of negative curvature) and, under extragradient, `false_fixed_point`.
         headroom: By update rule. Those of the same family as `optimizer` are at its rates.
         optimizer: The rule that was used, if it is known.
-        recommended_lr: Lower rates, if the present ones are too large.
+        recommended_lr: Lower rates, if the present ones are too large for a rule without Adam.
     """
 
     kind = "diagnosis"
@@ -76,7 +76,10 @@ class Diagnosis(Record):
             used = f" ({found.max_lr_scale:.3g} times the rates used)" if name == self.optimizer else ""
             lines.append(f"  {name + ':':20}{found.limit()}{used}")
         if any(name.endswith("adam") for name in self.headroom):
-            lines.append("  Adam's step sizes are held at their stored values, which is a local approximation.")
+            lines.append(
+                "  Adam's step sizes are held at their stored values, which is a local approximation:\n"
+                "  real runs adapt them, and often train well past this limit."
+            )
         if self.recommended_lr:
             lines += ["", f"Recommended: lower the rate to {format_rates(self.recommended_lr)}."]
         return "\n".join(lines)
