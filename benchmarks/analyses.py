@@ -26,8 +26,7 @@ CASES = {
 
 class Bench:
     def __init__(self, game, start, end, words, options):
-        # The baseline knows one penalty, so both sides take that one.
-        self.game = game.replace(penalty=10, penalty_at="between") if game.objective.loss == "wgan-gp" else game
+        self.game = game
         self.ends, self.words, self.options = [ls.load(game, start, step="first"), ls.load(game, end)], words, options
         self.baseline = runpy.run_path(options.baseline)
         self.states = []
@@ -70,6 +69,7 @@ class Bench:
             np.abs(np.interp(alphas, path.alpha, path.norm) / norm - 1).max(),
         )
         remark = f"{len(path.alpha)} points, {path.samples.mean():.0f} samples each; worst of {len(alphas)} checks: "
+        remark = remark if path.resolved else f"NOT RESOLVED; {remark}"
         row("path", 100 * np.median(theirs), ours, remark + "cosine {:.1%}, norm {:.1%}".format(*errors))
         row("field", np.median(theirs), np.median(each), f"{game.samples} samples, exact")
         if self.options.command_line:

@@ -226,6 +226,12 @@ def test_players_run_in_training_mode_unless_asked(parts):
         assert relative_error(found, expected) < 1e-12
 
 
+def test_losses_that_change_their_batch_do_not_change_the_sample():
+    x = parameter(1)
+    game = ls.Game({"x": x}, lambda batch: {"x": (batch.mul_(2) * x).sum()}, [torch.ones(3)])
+    assert [ls.field(game).item() for _ in range(2)] == [6, 6]
+
+
 def test_half_precision_and_switched_off_players_are_analysed_in_float32(parts):
     generator, discriminator = (network.half() for network in parts[:2])
     found = ls.field(ls.gan(generator, discriminator.requires_grad_(False), parts[2], latent=3))

@@ -49,6 +49,15 @@ def test_a_part_of_the_sample_gives_the_whole_samples_curve(seed, order):
     assert not exact.cosine_error.any()
 
 
+def test_a_field_that_jumps_is_flagged_and_covered_evenly():
+    x, y = (nn.Parameter(torch.zeros(1)) for _ in "xy")
+    game = ls.Game({"x": x, "y": y}, lambda _: {"x": (x - 0.437).abs(), "y": (y + 1).square()})
+    path = ls.path_angle(game, None, np.ones(2))
+    assert not path.resolved
+    assert np.diff(path.alpha).max() < 0.03
+    assert np.diff(path.alpha)[np.searchsorted(path.alpha, 0.437) - 1] < 1e-3
+
+
 def test_a_smaller_tolerance_tightens_the_error_and_too_few_points_are_flagged():
     game = small_gan()
     end = shifted(game, direction(game))

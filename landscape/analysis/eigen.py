@@ -13,7 +13,7 @@ from landscape.runtime import derive_seed, total_memory
 from landscape.solvers import arpack, krylov
 from landscape.solvers.problem import Eigenpairs, Problem
 
-DEFAULT_TOL = 1e-2
+DEFAULT_TOL = 5e-3
 CHEAP = 10**6  # parameters × samples up to which the default goes on to nearly full precision
 
 

@@ -139,7 +139,7 @@ def _record(readings: list[Reading], players: list[str], tolerance: float | None
     cosine_error, norm_error, resolved = column("cosine_error"), column("norm_error"), True
     if tolerance is not None:
         gaps = joining_errors(readings)
-        resolved = bool(excesses(readings, gaps, tolerance).max() <= 1)
+        resolved = bool(excesses(readings, gaps, tolerance).max() <= 1) and not any(gap.jump for gap in gaps)
         beside = np.pad([(gap.cosine, gap.norm) for gap in gaps], ((1, 1), (0, 0)))
         joining = np.maximum(beside[1:], beside[:-1])
         cosine_error, norm_error = np.hypot(cosine_error, joining[:, 0]), np.hypot(norm_error, joining[:, 1] * norm)

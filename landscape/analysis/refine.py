@@ -18,6 +18,11 @@ USUAL_POINTS = 35
 NORM_SLACK = 5 / 3  # the norm's tolerance over the cosine's
 SAMPLING, JOINING = 0.7, 0.5  # shares of the tolerance for two errors that seldom peak together
 NARROWEST = 2e-6
+JUMP_WIDTH, JUMP_SPEED = (
+    1e-3,
+    30,
+)  # so narrow a gap holds a jump if the field crosses it this many times faster than usual
+RAGGED_SPACING = 0.013  # about the paper's, which is all that can be done for a curve with jumps
 SHARP_TURN = 0.5  # the cosine between neighbouring fields below which the field may pass near zero between them
 
 
@@ -27,6 +32,7 @@ class Gap(NamedTuple):
     cosine: float
     norm: float  # relative
     middle: float
+    jump: bool = False  # the field is discontinuous here, so splitting does not help
 
 
 def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -> list[Reading]:
@@ -59,6 +65,8 @@ def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -
         ordered = [readings[alpha] for alpha in sorted(readings)]
         gaps = joining_errors(ordered)
         excess = excesses(ordered, gaps, tolerance)
+        if any(gap.jump for gap in gaps):
+            excess = np.maximum(excess, np.diff(sorted(readings)) * JOINING / RAGGED_SPACING)
         # The worst gaps go first: splitting them often settles their neighbours.
         worst = [index for index in np.argsort(-excess) if excess[index] > max(JOINING, excess.max() / 2)]
         alphas = [gaps[index].middle for index in worst][: max(0, most - len(readings))]
@@ -68,28 +76,33 @@ def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -
 
 
 def excesses(readings: list[Reading], gaps: list[Gap], tolerance: float) -> np.ndarray:
-    """Each gap's error over the tolerance. One that cannot be split further holds a jump, and counts as right."""
+    """Each gap's error over the tolerance, or 0 where splitting it cannot help."""
     spread = max(np.ptp([r.cosine for r in readings]), 1e-5)
     errors = np.array([max(gap.cosine / spread, gap.norm / NORM_SLACK) / tolerance for gap in gaps])
-    return np.where(np.diff([r.alpha for r in readings]) > NARROWEST, errors, 0)
+    return np.where(np.diff([r.alpha for r in readings]) > NARROWEST, errors, 0) * [not gap.jump for gap in gaps]
 
 
 def joining_errors(readings: list[Reading]) -> list[Gap]:
     alpha, cosine, norm = np.array([(r.alpha, r.cosine, r.norm) for r in readings]).T
     least = np.maximum(np.minimum(norm[1:], norm[:-1]), max(1e-6 * norm.max(), 1e-300))
-    bends = zip(_bend(alpha, cosine), _bend(alpha, norm) / least, pairwise(readings), strict=True)
+    widths, moves = np.diff(alpha), np.linalg.norm(np.diff([r.sketch for r in readings], axis=0), axis=1)
+    alike = np.diff([r.samples for r in readings]) == 0  # otherwise the move may be that of the batches taken
+    jumps = alike & (widths < JUMP_WIDTH) & (moves / widths > JUMP_SPEED * moves.sum() / widths.sum())
+    bends = zip(_bend(alpha, cosine, jumps), _bend(alpha, norm, jumps) / least, pairwise(readings), jumps, strict=True)
     gaps = []
-    for cosine_bend, norm_bend, (left, right) in bends:
+    for cosine_bend, norm_bend, (left, right), jump in bends:
         dip = _dip(left, right)
-        gaps.append(Gap(max(cosine_bend, dip.cosine), max(norm_bend, dip.norm), dip.middle))
+        gaps.append(Gap(max(cosine_bend, dip.cosine), max(norm_bend, dip.norm), dip.middle, bool(jump)))
     return gaps
 
 
-def _bend(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """How far the parabolas through each interval and one neighbour leave its chord."""
+def _bend(x: np.ndarray, y: np.ndarray, jumps: np.ndarray) -> np.ndarray:
+    """How far the parabolas through each interval and one neighbour leave its chord; for a jump, its height."""
     widths = np.diff(x)
-    curvature = np.abs(np.diff(np.diff(y) / widths)) / (widths[1:] + widths[:-1])
-    return np.maximum(np.append(curvature, 0), np.append(0, curvature)) * widths**2 / 4
+    curvature = np.abs(np.diff(np.diff(y) / widths)) / (widths[1:] + widths[:-1]) * ~(jumps[1:] | jumps[:-1])
+    return np.where(
+        jumps, np.abs(np.diff(y)), np.maximum(np.append(curvature, 0), np.append(0, curvature)) * widths**2 / 4
+    )
 
 
 def _dip(left: Reading, right: Reading) -> Gap:

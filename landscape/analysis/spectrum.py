@@ -42,7 +42,7 @@ def spectrum(
         player: Take this player's Hessian, the diagonal block of J, instead.
         which: By largest modulus (`"LM"`), largest imaginary part (`"LI"`), or largest or smallest
             real part (`"LR"`, `"SR"`).
-        tol: The relative residual ‖Jx − λx‖/|λ| that counts as converged; by default 0.01.
+        tol: The relative residual ‖Jx − λx‖/|λ| that counts as converged; by default 0.005.
         max_products: Give up after this many products, by default 30·k and at least 600.
         solver: `"krylov"`, or `"arpack"` as a cross-check.
         layers, cache, check: As for `jacobian`.

@@ -66,7 +66,7 @@ def spectrum(
     which: Annotated[str, Option(help="LM: modulus, LI: imaginary part, LR or SR: real part.")] = "LM",
     player: Annotated[list[str] | None, Option(help="Only this player's Hessian, or 'game'. Repeatable.")] = None,
     end_only: Annotated[bool, Option("--end-only", help="Skip the spectra at the start.")] = False,
-    tol: Annotated[float | None, Option(help="The residual that counts as converged. [default: 0.01]")] = None,
+    tol: Annotated[float | None, Option(help="The residual that counts as converged. [default: 0.005]")] = None,
     max_products: Annotated[int | None, Option(help="Give up after this many products.")] = None,
     solver: Annotated[str, Option(help="krylov, or arpack as a cross-check.")] = "krylov",
     cache: Annotated[float | None, Option(help="GiB of forward passes kept between products.")] = None,

@@ -46,6 +46,7 @@ class Evaluator:
     dtype: torch.dtype
     fast: bool = False
     others: Sequence[nn.Module] = ()
+    copy_batches: bool = True  # needless if the losses leave their batch as it is
     point: Point = field(default_factory=dict)
     vectors: list[tuple[Tensor, Tensor]] | None = None
     _loan: Loan | None = None
@@ -87,7 +88,7 @@ class Evaluator:
         loan = self.loan
         reseed(derive_seed(self.game.seed, number), self.game.device)
         loan.reset()
-        batch = map_tensors(lambda tensor: convert(tensor, self.game.device, self.dtype), batch)
+        batch = map_tensors(lambda tensor: convert(tensor, self.game.device, self.dtype, self.copy_batches), batch)
         inputs = {slot: get_gradient_edge(loan.tensors[slot]) for slot in slots}
         players = list(dict.fromkeys(slot.player for slot in slots))
         with self._rules(gates):

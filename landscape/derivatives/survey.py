@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from landscape.derivatives.evaluator import Evaluator, Gradients, Point
 from landscape.errors import LandscapeError
-from landscape.games.batches import first_rows
+from landscape.games.batches import first_rows, map_tensors, tensors_in
 from landscape.games.game import Game
 
 FEW_SAMPLES = 4
@@ -20,11 +20,14 @@ FEW_SAMPLES = 4
 class Survey:
     batch: Any  # a few samples, or the whole first batch if the losses accept nothing smaller
     others: list[nn.Module]  # every module that the losses call, players or not
+    writes_to_batch: bool
     fast: bool = False
     asymmetric: set[str] | None = None  # set by the self-check: players whose own block is no Hessian
 
     def evaluator(self, game: Game, dtype: torch.dtype | None = None, fast: bool | None = None) -> Evaluator:
-        return Evaluator(game, dtype or game.dtype, self.fast if fast is None else fast, self.others)
+        return Evaluator(
+            game, dtype or game.dtype, self.fast if fast is None else fast, self.others, self.writes_to_batch
+        )
 
 
 _SURVEYS: WeakKeyDictionary[Game, Survey] = WeakKeyDictionary()
@@ -49,13 +52,17 @@ def survey(game: Game, point: Point) -> Survey:
 
 
 def _first_pass(game: Game, point: Point, batch: Any) -> tuple[Survey, Gradients]:
-    with Evaluator(game, game.dtype).held() as evaluator, warnings.catch_warnings():
+    with torch.inference_mode(False):
+        used = map_tensors(torch.clone, batch)
+    with Evaluator(game, game.dtype, copy_batches=False).held() as evaluator, warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*global hooks on modules")  # from compiled modules, which run eagerly
         loan = evaluator.loan
         evaluator.place(point)
         with nn.modules.module.register_module_forward_pre_hook(lambda module, _: loan.adopt(module)):
-            gradients = evaluator.gradients(batch, 0, game.select())
-        return Survey(batch, list(loan.modules)), gradients
+            gradients = evaluator.gradients(used, 0, game.select())
+        pairs = zip(tensors_in(used), tensors_in(batch), strict=True)
+        written = any(after._version or not torch.equal(after, before) for after, before in pairs)
+        return Survey(batch, list(loan.modules), written), gradients
 
 
 def _shortcuts_agree(game: Game, point: Point, found: Survey) -> bool:

@@ -22,9 +22,9 @@ def tensors_in(batch: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(batch) if isinstance(leaf, Tensor)]
 
 
-def convert(tensor: Tensor, device: torch.device, dtype: torch.dtype) -> Tensor:
+def convert(tensor: Tensor, device: torch.device, dtype: torch.dtype, copy: bool = True) -> Tensor:
     """A detached copy on `device`; floating-point values take `dtype` and integers stay integers."""
-    return tensor.detach().to(device, dtype if tensor.is_floating_point() else None, copy=True)
+    return tensor.detach().to(device, dtype if tensor.is_floating_point() else None, copy=copy)
 
 
 def rows(batch: Any) -> int:

@@ -35,7 +35,7 @@ class PathAngle(Record):
             evaluation on the whole sample. Zero for given `alphas`.
         cosine_se, norm_se: Standard errors of the whole sample against unlimited data; NaN with one batch.
         noise_floor: The norm that sampling noise alone would give, were the true field zero.
-        resolved: False if `max_points` ran out before the tolerance was met.
+        resolved: False if `max_points` ran out before the tolerance was met, or the field has jumps.
     """
 
     kind = "path-angle"
@@ -114,9 +114,7 @@ class PathAngle(Record):
         else:
             lines.append("  No bump near the end: no rotation shows along this line.")
         if not self.resolved:
-            lines.append(
-                "  Not resolved to the tolerance: raise max_points, or use more samples if the curve is ragged."
-            )
+            lines.append("  Not resolved to the tolerance: the field jumps along this line, or max_points is too low.")
         return "\n".join(lines)
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -20,8 +20,8 @@ class Minibatches:
     through its own batches. Several processes each take a batch of their own, or a part of the fixed one.
     """
 
-    def __init__(self, game: Game, batch_size: int | None, fixed: bool) -> None:
-        self.game, self.drawn = game, 0
+    def __init__(self, game: Game, batch_size: int | None, fixed: bool, copy: bool) -> None:
+        self.game, self.drawn, self._copy = game, 0, copy
         self._order: tuple[int, Tensor] | None = None
         self._gan: GAN | None = None
         self._rows, self._size = len(game.batches), 1
@@ -47,7 +47,7 @@ class Minibatches:
         index = self._order[1][position * self._size : (position + 1) * self._size]
         if self._gan is None:
             batch = self.game.batches[int(index)]
-            if not isinstance(self.game, GAN):
-                return map_tensors(torch.clone, batch)
-            return map_tensors(lambda column: column.tensor_split(processes())[rank()], batch)
+            if isinstance(self.game, GAN):
+                batch = map_tensors(lambda column: column.tensor_split(processes())[rank()], batch)
+            return map_tensors(torch.clone, batch) if self._copy else batch
         return self._gan.make_batch(index, self._gan.source.read(index), self.game.device)

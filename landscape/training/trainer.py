@@ -31,7 +31,8 @@ class Trainer:
 
     def __init__(self, game: Game, settings: Settings) -> None:
         self.game, self.settings, self.step = game, settings, 0
-        self.fast = survey(game, point_of(game, game.snapshot())).fast
+        found = survey(game, point_of(game, game.snapshot()))
+        self.fast = found.fast
         for player in game.players.values():
             for module in (part for part in player.parts if isinstance(part, nn.Module)):
                 module.to(game.device)
@@ -53,7 +54,7 @@ class Trainer:
         ]
         self.optimizer = GameOptimizer(groups, settings.optimizer, settings.lr_g, settings.betas)
         self.averages = {"uniform": Average(self.trained.values()), "ema": Average(self.trained.values(), settings.ema)}
-        self.batches = Minibatches(game, settings.batch_size, fixed=settings.network == "mlp")
+        self.batches = Minibatches(game, settings.batch_size, settings.network == "mlp", found.writes_to_batch)
 
     def advance(self, measure: bool = False) -> dict[str, Tensor]:
         """One iteration. With `measure`, returns each player's first loss and gradient norm in it, on the device."""
