@@ -102,6 +102,14 @@ def test_the_leading_modes_of_a_large_game_give_its_limit(rule):
     assert found.radius == pytest.approx(exact.radius, rel=1e-3)
 
 
+@pytest.mark.parametrize(("kind", "rule"), [(torch.optim.SGD, "alt-gda"), (torch.optim.RMSprop, "extragradient")])
+def test_a_stored_optimiser_is_used_only_if_it_is_one_of_the_rules(kind, rule):
+    game = linear_game([[4, 0], [0, 1]])
+    optimizers = [kind([tensor], lr=0.01, momentum=0.5) for tensor in game.tensors().values()]
+    found = ls.stability(game, ls.Monitor(game, "run", optimizers=optimizers, k=0).run)
+    assert (found.optimizer, found.max_lr["x"]) == (rule, pytest.approx(0.75 if rule == "alt-gda" else 0.25))
+
+
 def test_a_runs_own_optimiser_is_the_default():
     run = ls.train("mog", "run", optimizer="alt-adam", critic_steps=2, steps=3, points=32, width=4, latent=2, tail=0)
     found = ls.stability(run.game(), run)

@@ -13,7 +13,7 @@ from landscape.analysis.attribution import attribute, hessian_density
 from landscape.analysis.eigen import is_cheap
 from landscape.analysis.modes import SEARCH_PRODUCTS, Modes, leading_modes
 from landscape.analysis.path import path_angle
-from landscape.analysis.rates import Rate, Stepping, stepping
+from landscape.analysis.rates import Rate, Stepping, stepping, stored_rule
 from landscape.analysis.spread import redrawn
 from landscape.analysis.stability import linearise
 from landscape.derivatives.field import field, own_batches
@@ -56,16 +56,12 @@ def diagnose(
     end = load(game, at)
     if start is None and isinstance(at, str | os.PathLike) and Path(at).is_dir() and len(list_checkpoints(at)) > 1:
         start = at
-    known = bool(optimizer or lr or len(end.optimizers) == len(game.players))
+    known = bool(optimizer or lr or stored_rule(game, end))
     own = stepping(game, end, optimizer, lr)
     rates = own.step_sizes(game, end) if known else None
-    if start is None:  # any line through the point gives its norm with error bars
-        path, here = (
-            None,
-            path_angle(game, game.checkpoint(2 * game.flatten(end).abs() + 1, end), end, [1], progress=False),
-        )
-    else:
-        path = here = path_angle(game, start, end, store=store, progress=progress)
+    path = None if start is None else path_angle(game, start, end, store=store, progress=progress)
+    # Without a path, any line through the point gives its norm with error bars.
+    here = path or path_angle(game, game.checkpoint(2 * game.flatten(end).abs() + 1, end), end, [1], progress=False)
     curvatures = {
         name: hessian_density(jacobian(game, end, name), DENSITY_STEPS, 1, f"{name} curvature" * progress)
         for name in game.players

@@ -60,6 +60,22 @@ class Stepping:
         return torch.cat([size.flatten() for size in sizes]).to(game.device, game.dtype)
 
 
+def stored_rule(game: Game, at: Checkpoint) -> str | None:
+    """The rule of the checkpoint's optimisers, if every player has one that can be linearised."""
+
+    def rule(stored: Mapping[str, Any]) -> str | None:
+        options = stored.get("options", {})
+        # Separate torch.optim optimisers nearly always take turns.
+        if any("exp_avg_sq" in state for state in stored.get("state", {}).values()):
+            return options.get("rule", "alt-adam") if "betas" in options else None
+        if options.get("nesterov") is False and not options.get("dampening"):
+            return "alt-gda"
+        return options["rule"] if options.get("rule") in RULES and not RULES[options["rule"]].adam else None
+
+    first, *others = (rule(at.optimizers.get(name, {})) for name in game.players)
+    return first if all(other == first for other in others) else None
+
+
 def stepping(
     game: Game,
     at: Checkpoint,
@@ -69,9 +85,7 @@ def stepping(
     steps: Mapping[str, int] | None = None,
 ) -> Stepping:
     stored = {name: at.optimizers.get(name, {}).get("options", {}) for name in game.players}
-    first = next(iter(stored.values()))
-    # Separate torch.optim optimisers nearly always take turns.
-    own = first.get("rule", "alt-adam" if "betas" in first else "alt-gda") if all(stored.values()) else None
+    own = stored_rule(game, at)
     rule = optimizer or own or "extragradient"
     require_choice("update rule", rule, RULES)
     if own is None or RULES[own].adam != RULES[rule].adam:
