@@ -140,9 +140,9 @@ def _suspect(game: Game, point: Point, found: Survey) -> str:
                 "its backward must be built from differentiable operations on the saved inputs."
             )
     return (
-        "No single layer is at fault. Look in the losses for a custom autograd Function, or for values that leave "
-        "autograd through .item(), NumPy, detach_(), sampling or inference_mode, or for hooks and in-place changes to weights. "
-        "Plain detach() and no_grad are handled."
+        "No single layer is at fault. Look in the losses for a custom autograd Function, for hooks and in-place "
+        "changes to weights, or for values that leave autograd through .item(), NumPy, detach_(), sampling or "
+        "inference_mode. Plain detach() and no_grad are handled."
     )
 
 

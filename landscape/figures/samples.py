@@ -23,7 +23,7 @@ def save_samples(path: PathLike, fake: Tensor, real: Tensor) -> None:
                 axes.stairs(
                     density, edges, fill=name == "data", color=colour, alpha=0.35 if name == "data" else 1, label=name
                 )
-            axes.set(xlabel="x", ylabel="density")
+            axes.set(xlabel="x", ylabel="density", ylim=(0, 1.2 * axes.get_ylim()[1]))
         else:
             for points, colour, name in ((real, GREY, "data"), (fake, BLUE, "generated")):
                 axes.scatter(points[:2000, 0], points[:2000, 1], s=3, color=colour, alpha=0.5, linewidths=0, label=name)
