@@ -70,7 +70,7 @@ def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
 
 def embedding(*args: Any, **kwargs: Any) -> Any:
     """Sparse gradients cannot be differentiated."""
-    return functional.embedding(*args, **kwargs | {"sparse": False}) if kwargs.get("sparse") else NotImplemented
+    return functional.embedding(*args, **kwargs) if kwargs.pop("sparse", False) else NotImplemented
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
