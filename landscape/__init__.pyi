@@ -20,18 +20,25 @@ from .loading.describe import inspect
 from .loading.load import load
 from .loading.model_file import game_from_file
 from .loading.series import list_checkpoints
+from .reports.pages import report
+from .results.analysis import Analysis
 from .results.path import PathAngle
 from .results.record import load_result
 from .results.spectrum import Spectrum
 from .sharding import sharded
 from .solving.equilibrium import attacked_accuracy, local_minmax
 from .solving.solve import solve
+from .studies.analyse import analyse
+from .studies.export import export
+from .studies.publish import write_figures
+from .studies.study import study
 from .training.compare import compare
 from .training.monitor import Monitor
 from .training.run import Run
 from .training.train import train
 
 __all__ = [
+    "Analysis",
     "Checkpoint",
     "CheckpointError",
     "DerivativeError",
@@ -43,6 +50,7 @@ __all__ = [
     "Run",
     "Spectrum",
     "adversarial_game",
+    "analyse",
     "attacked_accuracy",
     "attribution",
     "bands",
@@ -51,6 +59,7 @@ __all__ = [
     "compare",
     "density",
     "diagnose",
+    "export",
     "field",
     "figures",
     "game_from_file",
@@ -70,11 +79,14 @@ __all__ = [
     "optim",
     "path_angle",
     "read_images",
+    "report",
     "sharded",
     "simplex_grid",
     "solve",
     "spectrum",
     "spread",
     "stability",
+    "study",
     "train",
+    "write_figures",
 ]

@@ -56,3 +56,8 @@ def make_folder(path: PathLike) -> Path:
 def file_name(text: str) -> str:
     """A user's name for something, such as a player, as a single harmless part of a file name."""
     return quote(text, safe="")
+
+
+def last_parts(path: Path, count: int) -> str:
+    """The end of a folder's full path, as a name for it."""
+    return Path(*path.expanduser().resolve().parts[-count:]).as_posix()

@@ -23,6 +23,19 @@ SKETCH = 4093  # a prime, so that it lines up with no tensor's shape
 Enough = Callable[[Reading], bool]
 
 
+def blend(start: Point, end: Point, alpha: float) -> Point:
+    """w(α). Buffers are not extrapolated, which could make a variance negative, and counters are not blended."""
+
+    def one(slot: Slot, first: Tensor, last: Tensor) -> Tensor:
+        if not first.is_floating_point():
+            return last if alpha >= 0.5 else first
+        if slot.is_parameter:
+            return torch.lerp(first, last, alpha)
+        return torch.where(first == last, first, torch.lerp(first, last, min(1.0, max(0.0, alpha))))
+
+    return {slot: one(slot, first, end[slot]) for slot, first in start.items()}
+
+
 class Line:
     """w(α) = (1 − α)·start + α·end. The field's evaluator must be held while it is read."""
 
@@ -42,18 +55,6 @@ class Line:
         self._weights = np.array(game.batch_weights)[self._order]
         self._samples = game.samples
 
-    def point(self, alpha: float) -> Point:
-        """Buffers are not extrapolated, which could make a variance negative, and counters are not blended."""
-
-        def blend(slot: Slot, first: Tensor, last: Tensor) -> Tensor:
-            if not first.is_floating_point():
-                return last if alpha >= 0.5 else first
-            if slot.is_parameter:
-                return torch.lerp(first, last, alpha)
-            return torch.where(first == last, first, torch.lerp(first, last, min(1.0, max(0.0, alpha))))
-
-        return {slot: blend(slot, first, self.end[slot]) for slot, first in self.start.items()}
-
     def read(self, alphas: Sequence[float], enough: Enough | None = None) -> Iterator[Reading]:
         """Readings as they are finished. Each takes batches until it is `enough`; without that test, all."""
         for start in range(0, len(alphas), self.field.width):
@@ -61,7 +62,7 @@ class Line:
 
     def _read_together(self, alphas: list[float], enough: Enough | None) -> Iterator[Reading]:
         evaluator, count = self.field.evaluator, len(self._order)
-        self.field.place([self.point(alpha) for alpha in alphas])
+        self.field.place([blend(self.start, self.end, alpha) for alpha in alphas])
         totals = self._direction.new_zeros(len(alphas), len(self._direction))
         tables = totals.new_zeros(len(alphas), count, len(self.players), 2 + min(SKETCH, max(self._sizes)))
         done, stop = 0, FEWEST_BATCHES if enough else count
@@ -84,7 +85,7 @@ class Line:
             if len(unfinished) < len(alphas):
                 alphas, totals, tables = [alphas[i] for i in unfinished], totals[unfinished], tables[unfinished]
                 if alphas:
-                    self.field.place([self.point(alpha) for alpha in alphas])
+                    self.field.place([blend(self.start, self.end, alpha) for alpha in alphas])
             done, stop = stop, math.ceil(1.3 * stop)
 
     def _condense(self, flat: Tensor, losses: Tensor, out: Tensor) -> None:

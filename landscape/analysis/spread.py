@@ -42,8 +42,8 @@ def spread(game: Game, at: Loadable = None, k: int | None = None, draws: int = 5
 def bands(paths: Iterable[PathAngle]) -> Bands:
     """The median and quartiles of several paths, to different end checkpoints or from different seeds."""
     paths = list(paths)
-    if len(paths) < 2:
-        raise LandscapeError(f"Bands need at least two paths, and there are {len(paths)}.")
+    if not paths:
+        raise LandscapeError("Bands need at least one path.")
     alpha = np.unique(np.concatenate([path.alpha for path in paths]))
     alpha = alpha[(alpha >= max(p.alpha.min() for p in paths)) & (alpha <= min(p.alpha.max() for p in paths))]
     if not alpha.size:

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from landscape.cli import analyse, demo, diagnose, inspect, solve, train
+from landscape.cli import analyse, demo, diagnose, inspect, solve, study, train
 from landscape.errors import LandscapeError
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 _ANALYSES = (analyse.path, analyse.spectrum, diagnose.diagnose, diagnose.history, diagnose.bands)
-for command in (demo.demo, train.train, *_ANALYSES, inspect.inspect, train.compare, solve.solve):
+_RUNS = (study.figures, train.compare, study.study, study.export)
+for command in (demo.demo, train.train, *_ANALYSES, *_RUNS, inspect.inspect, solve.solve):
     app.command()(command)
 
 

@@ -32,6 +32,7 @@ def diagnose(
     from landscape.analysis.diagnose import diagnose
     from landscape.cli.subject import open_subject
     from landscape.figures.diagnosis import diagnosis_figure
+    from landscape.reports.pages import report
 
     try:
         rates = {name: float(rate) for name, _, rate in (text.rpartition("=") for text in lr or ())}
@@ -43,6 +44,10 @@ def diagnose(
     rate = {name: rates[""] for name in subject.game.players if "" in rates} | {n: r for n, r in rates.items() if n}
     result = diagnose(subject.game, subject.end, subject.start, optimizer, rate or None, k=k, store=subject.store)
     o.deliver(result, subject.out / "diagnosis", as_json, diagnosis_figure)
+    if o.is_first_process():
+        title = f"Diagnosis of {(folder or model or Path()).resolve().name}"
+        report(result, subject.out / "diagnosis.html", title, subject.game, subject.end)
+    o.note(f"The report to share is {subject.out / 'diagnosis.html'}")
 
 
 @o.shardable

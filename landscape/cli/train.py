@@ -72,11 +72,13 @@ def train(
 
 def compare(
     runs: Annotated[list[Path], Argument(metavar="RUN...", help="Runs that differ only in seed are averaged.")],
-    out: Annotated[Path, Option(help="The folder for the curves.")] = Path("runs/comparison"),
+    out: Annotated[Path, Option(help="The folder for the curves and the report.")] = Path("runs/comparison"),
     as_json: o.Json = False,
 ) -> None:
-    """A table and curves across runs, with mean and spread over seeds."""
-    from landscape.figures.curves import comparison_figure
+    """A table, curves and a report across runs, with mean and spread over seeds."""
+    from landscape.studies.publish import write_comparison
     from landscape.training.compare import compare
 
-    o.deliver(compare(runs), out / "comparison", as_json, comparison_figure)
+    write_comparison(result := compare(runs), out)
+    o.show(result.summary(), result, as_json)
+    o.note(f"Wrote comparison.html, with its figures and numbers, in {out}")

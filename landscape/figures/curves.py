@@ -1,6 +1,7 @@
 """Logged values against the step."""
 
 import math
+import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +9,8 @@ from matplotlib.figure import Figure
 
 from landscape.errors import require_choice
 from landscape.figures.style import BLUE, COLOURS, GREEN, GREY, ORANGE, axes_or_new, log_scale, new_figure, plain
-from landscape.results.comparison import Comparison
+from landscape.results.analysis import score_label
+from landscape.results.comparison import WEIGHTS, Comparison, is_gain
 from landscape.results.history import History
 
 
@@ -41,6 +43,34 @@ def comparison_figure(comparison: Comparison) -> Figure:
         ax.remove()
     lines = {str(line.get_label()): line for ax in panels for line in ax.lines}
     figure.legend(lines.values(), lines, loc="outside upper center", ncols=min(3, len(lines) or 1), frameon=False)
+    return figure
+
+
+def plot_last_scores(comparison: Comparison, name: str | None = None, ax: Axes | None = None) -> Axes:
+    """A row for each group: the score of its last weights and of their averages, with one deviation over seeds."""
+    name = name or next(iter(comparison.scores), "")
+    require_choice("score", name, comparison.scores)
+    ax, groups = axes_or_new(ax), [group for group in comparison.runs if name in comparison.mean[group]]
+    for index, (suffix, label) in enumerate(WEIGHTS.items()):
+        found = [
+            (row, *comparison.last(g, name + suffix))
+            for row, g in enumerate(groups)
+            if name + suffix in comparison.mean[g]
+        ]
+        if found:
+            rows, mean, spread = np.array(found).T
+            places, across = rows + 0.22 * (index - 1), np.nan_to_num(spread)
+            ax.errorbar(mean, places, xerr=across, fmt="os^"[index], color=COLOURS[index], markersize=4, label=label)
+    ax.set_yticks(range(len(groups)), [plain(textwrap.fill(group, 40)) for group in groups])
+    ax.set(xlabel=plain(f"{score_label(name)} ({'higher' if is_gain(name) else 'lower'} is better)"))
+    ax.set_ylim(len(groups) - 0.5, -0.5)
+    ax.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, columnspacing=1)
+    return ax
+
+
+def scores_figure(comparison: Comparison) -> Figure:
+    figure, (ax,) = new_figure(panel=(6.75, 1.1 + 0.4 * len(comparison.runs)))
+    plot_last_scores(comparison, ax=ax)
     return figure
 
 

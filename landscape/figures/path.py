@@ -1,14 +1,18 @@
 """The path-angle plot."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from landscape.figures.style import BLUE, GREY, ORANGE, axes_or_new, log_scale, new_figure
+from landscape.figures.style import ALPHA_LABEL, BLUE, GREY, ORANGE, axes_or_new, log_scale, new_figure
 from landscape.results.path import PathAngle
 from landscape.results.spread import Bands
 
 ORANGE_TEXT = "#B87A00"  # the curve's colour is too pale for small type
+COSINE_LABEL = "cos(end − start, −v)"
+NARROW = 0.04  # a bump of less width gets a close-up
 
 
 def plot_path(path: PathAngle, ax: Axes | None = None, window: tuple[float, float] | None = None) -> Axes:
@@ -20,9 +24,9 @@ def plot_path(path: PathAngle, ax: Axes | None = None, window: tuple[float, floa
         order = order[max(0, first - 1) : last + 1]
     alpha, cosine, spread = path.alpha[order], path.cosine[order], 2 * np.nan_to_num(path.cosine_se[order])
     twin = norm_axis(ax)
-    twin.plot(alpha, path.norm[order], color=ORANGE, linewidth=1.5)
+    twin.plot(alpha, path.norm[order], color=ORANGE)
     ax.fill_between(alpha, cosine - spread, cosine + spread, color=BLUE, alpha=0.2, linewidth=0)
-    ax.plot(alpha, cosine, color=BLUE, linewidth=1.5, marker="." if len(alpha) < 12 or window else "", markersize=4)
+    ax.plot(alpha, cosine, color=BLUE, marker="." if len(alpha) < 12 or window else "", markersize=4)
     if window or len(alpha) > 1:
         ax.set_xlim(window or (alpha[0], alpha[-1]))
     return ax
@@ -38,21 +42,29 @@ def norm_axis(ax: Axes) -> Axes:
     ax.patch.set_visible(False)
     ax.axhline(0, color=GREY, linewidth=0.6)
     ax.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
-    ax.set_xlabel("α (0 is the start, 1 the end)")
-    ax.set_ylabel("cos(end − start, −v)", color=BLUE)
+    ax.set_xlabel(ALPHA_LABEL)
+    ax.set_ylabel(COSINE_LABEL, color=BLUE)
     ax.tick_params(axis="y", labelcolor=BLUE)
     return twin
 
 
+def _close_up(paths: Sequence[PathAngle]) -> tuple[float, float] | None:
+    """The range of α around the bump, if most of the paths have one that is too narrow to see."""
+    bumps = [(bump.alpha, bump.width) for path in paths if (bump := path.bump) and bump.width < NARROW]
+    if 2 * len(bumps) <= len(paths):
+        return None
+    alpha, width = np.median(bumps, axis=0)
+    reach = max(2.5 * width, 1.5 * abs(alpha - 1))
+    return alpha - reach, alpha + reach
+
+
 def path_figure(path: PathAngle) -> Figure:
     """The whole path, and beside it a close-up if the bump is too narrow to see."""
-    bump = path.bump
-    narrow = bump is not None and bump.width < 0.04
-    figure, panels = new_figure(columns=1 + narrow)
+    window = _close_up([path])
+    figure, panels = new_figure(columns=1 + bool(window))
     plot_path(path, panels[0])
-    if bump and narrow:
-        reach = max(2.5 * bump.width, 1.5 * abs(bump.alpha - 1))
-        plot_path(path, panels[1], (bump.alpha - reach, bump.alpha + reach)).set_title("close-up", fontsize="medium")
+    if window:
+        plot_path(path, panels[1], window).set_title("close-up", fontsize="medium")
         panels[1].locator_params(axis="x", nbins=5)
         panels[1].ticklabel_format(axis="x", useOffset=False)
         panels[0].set_title("whole path", fontsize="medium")
@@ -60,9 +72,42 @@ def path_figure(path: PathAngle) -> Figure:
 
 
 def plot_bands(bands: Bands, ax: Axes | None = None) -> Axes:
+    """Medians, with the quartiles shaded. A narrow bump gets an inset of the cosine."""
     ax = axes_or_new(ax)
-    for axes, (low, median, high), colour in ((norm_axis(ax), bands.norm, ORANGE), (ax, bands.cosine, BLUE)):
-        axes.fill_between(bands.alpha, low, high, color=colour, alpha=0.25, linewidth=0)
-        axes.plot(bands.alpha, median, color=colour, linewidth=1.5)
-    ax.margins(x=0)
+    twin = norm_axis(ax)
+    _band(twin, bands.alpha, bands.norm, ORANGE)
+    _band(ax, bands.alpha, bands.cosine, BLUE)
+    if len(bands.alpha) > 1:
+        ax.set_xlim(bands.alpha[0], bands.alpha[-1])
+    if window := _close_up(bands.paths):
+        inset = ax.inset_axes(_emptiest(bands.alpha, {ax: bands.cosine[1], twin: bands.norm[1]}))
+        first, last = np.searchsorted(bands.alpha, window)
+        near = slice(max(0, first - 1), last + 1)
+        _band(inset, bands.alpha[near], bands.cosine[:, near], BLUE)
+        inset.axhline(0, color=GREY, linewidth=0.6)
+        inset.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
+        inset.set(xlim=window, yticks=[])
+        inset.locator_params(axis="x", nbins=3)
+        inset.ticklabel_format(axis="x", useOffset=False)
+        inset.tick_params(labelsize="small", length=2, pad=1)
     return ax
+
+
+def _band(ax: Axes, alpha: np.ndarray, quartiles: np.ndarray, colour: str) -> None:
+    ax.fill_between(alpha, quartiles[0], quartiles[2], color=colour, alpha=0.25, linewidth=0)
+    ax.plot(alpha, quartiles[1], color=colour)
+
+
+def _emptiest(alpha: np.ndarray, curves: Mapping[Axes, np.ndarray]) -> tuple[float, float, float, float]:
+    """The place for an inset and its tick labels, in shares of the axes, that is furthest from the curves."""
+    dense, points = np.linspace(alpha[0], alpha[-1], 400), []
+    for ax, values in curves.items():
+        ax.autoscale_view()
+        points.append(
+            (ax.transData - ax.transAxes).transform(np.column_stack([dense, np.interp(dense, alpha, values)]))
+        )
+    size, labels = np.array([0.42, 0.3]), np.array([0, 0.11])
+    corners = np.stack(np.meshgrid(np.linspace(0.05, 0.53, 13), np.linspace(0.13, 0.67, 19)), -1).reshape(-1, 1, 2)
+    outside = np.maximum(corners - labels - np.concatenate(points), np.concatenate(points) - corners - size).max(2)
+    x, y = corners[np.nansum(np.minimum(outside, 0.06) - 10 * (outside < 0), axis=1).argmax(), 0]
+    return x, y, size[0], size[1]

@@ -1,20 +1,22 @@
 """Pictures of generated samples."""
 
+import io
+
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from landscape.figures.style import BLUE, GREY, new_figure, save_figure
-from landscape.files import PathLike, atomic_write
+from landscape.figures.style import BLUE, GREY, figure_png, new_figure
 
 
-def save_samples(path: PathLike, fake: Tensor, real: Tensor) -> None:
+def samples_png(fake: Tensor, real: Tensor) -> bytes | None:
     """A grid of images, a histogram or a scatter plot, whichever suits the data. Other kinds get no picture."""
     if fake.ndim == 4 and fake.shape[1] in (1, 3):
-        with atomic_write(path) as stream:
-            Image.fromarray(image_grid(fake[:64], float(real.min()), float(real.max()))).save(stream, "png")
-    elif fake.ndim == 2 and fake.shape[1] <= 2:
+        stream = io.BytesIO()
+        Image.fromarray(image_grid(fake[:64], float(real.min()), float(real.max()))).save(stream, "png")
+        return stream.getvalue()
+    if fake.ndim == 2 and fake.shape[1] <= 2:
         figure, (axes,) = new_figure(panel=(4, 3))
         if fake.shape[1] == 1:
             edges = np.linspace(float(real.min()) - 1, float(real.max()) + 1, 61)
@@ -29,7 +31,8 @@ def save_samples(path: PathLike, fake: Tensor, real: Tensor) -> None:
                 axes.scatter(points[:2000, 0], points[:2000, 1], s=3, color=colour, alpha=0.5, linewidths=0, label=name)
             axes.set_aspect("equal", "datalim")
         axes.legend(frameon=False, loc="upper right", fontsize="small", markerscale=3)
-        save_figure(figure, path, dpi=110)
+        return figure_png(figure, dpi=110)
+    return None
 
 
 def image_grid(images: Tensor, low: float, high: float, columns: int = 8) -> np.ndarray:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import numpy as np
+from matplotlib import rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator
@@ -47,7 +48,8 @@ def plot_eigenvalues(spectra: Mapping[str, Spectrum], ax: Axes | None = None) ->
     ax = axes_or_new(ax)
     for index, ((name, spectrum), colour) in enumerate(zip(spectra.items(), _colours(len(spectra)), strict=True)):
         values, marker = spectrum.eigenvalues, "ox+^sv"[(len(spectra) - 1 - index) % 6]
-        ax.scatter(values.real, values.imag, s=20, color=colour, marker=marker, alpha=0.8, label=_label(name, spectrum))
+        label, area = _label(name, spectrum), 0.6 * rcParams["lines.markersize"] ** 2
+        ax.scatter(values.real, values.imag, s=area, color=colour, marker=marker, alpha=0.8, label=label)
     return _finish(_complex_plane(ax, np.concatenate([s.eigenvalues for s in spectra.values()])), spectra)
 
 

@@ -1,5 +1,6 @@
 """Colours, new figures and saving, shared by every plot."""
 
+import io
 from pathlib import Path
 
 import matplotlib
@@ -22,6 +23,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, YELLOW = COLOURS = (
 )
 GREY = "#777777"
 PANEL = (5.0, 3.3)  # inches
+ALPHA_LABEL = "α (0 is the start, 1 the end)"
 
 
 def new_figure(rows: int = 1, columns: int = 1, panel: tuple[float, float] = PANEL) -> tuple[Figure, list[Axes]]:
@@ -62,3 +64,9 @@ def save_figure(figure: Figure, path: PathLike, dpi: int = 200) -> None:
     require_choice("figure format", kind, ("png", "pdf", "svg"))
     with matplotlib.rc_context({"pdf.fonttype": 42}), atomic_write(path) as stream:
         figure.savefig(stream, format=kind, dpi=dpi)
+
+
+def figure_png(figure: Figure, dpi: int = 150) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=dpi)
+    return stream.getvalue()

@@ -2,6 +2,7 @@
 
 # Importing a record's module is what lets `load_result` open its kind.
 from landscape.results import (
+    analysis,
     attribution,
     comparison,
     diagnosis,
@@ -15,6 +16,7 @@ from landscape.results import (
 )
 
 __all__ = [
+    "analysis",
     "attribution",
     "comparison",
     "diagnosis",

@@ -23,6 +23,17 @@ _QUESTIONS = {
     "saddle": "Saddle for ",
     "false_fixed_point": "False fixed point",
 }
+LIMITS = "Step sizes at which no attracting or neutral mode grows"
+_ADAM = (
+    "Adam's step sizes are held at their stored values, which is a local approximation: "
+    "real runs adapt them, and often train well past this limit."
+)
+
+
+def question(name: str) -> str:
+    """A finding's name in words."""
+    kind, _, player = name.partition("/")
+    return _QUESTIONS[kind] + player
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,23 +77,27 @@ class Diagnosis(Record):
     def answers(self) -> dict[str, str]:
         return {name: finding.answer for name, finding in self.findings.items()}
 
+    def limits(self) -> list[tuple[str, str]]:
+        """Each rule with its largest step size, in words."""
+        return [
+            (name, found.limit() + f" ({found.max_lr_scale:.3g} times the rates used)" * (name == self.optimizer))
+            for name, found in self.headroom.items()
+        ]
+
+    def caveats(self) -> list[str]:
+        return [_ADAM] if any(name.endswith("adam") for name in self.headroom) else []
+
+    def advice(self) -> list[str]:
+        return [f"Recommended: lower the rate to {format_rates(self.recommended_lr)}."] if self.recommended_lr else []
+
     def summary(self) -> str:
         lines = [f"Diagnosis of {self.settings['at']}, on a sample of {self.settings['samples']:,}"]
         for name, finding in self.findings.items():
-            question, _, player = name.partition("/")
-            lines.append(textwrap.fill(f"  {_QUESTIONS[question]}{player}: {finding}", 110, subsequent_indent=" " * 6))
-        lines += ["", self.attribution.summary(), "", "Step sizes at which no attracting or neutral mode grows"]
-        for name, found in self.headroom.items():
-            used = f" ({found.max_lr_scale:.3g} times the rates used)" if name == self.optimizer else ""
-            lines.append(f"  {name + ':':20}{found.limit()}{used}")
-        if any(name.endswith("adam") for name in self.headroom):
-            lines.append(
-                "  Adam's step sizes are held at their stored values, which is a local approximation:\n"
-                "  real runs adapt them, and often train well past this limit."
-            )
-        if self.recommended_lr:
-            lines += ["", f"Recommended: lower the rate to {format_rates(self.recommended_lr)}."]
-        return "\n".join(lines)
+            lines.append(textwrap.fill(f"  {question(name)}: {finding}", 110, subsequent_indent=" " * 6))
+        lines += ["", self.attribution.summary(), "", LIMITS]
+        lines += [f"  {name + ':':20}{limit}" for name, limit in self.limits()]
+        lines += [textwrap.indent(textwrap.fill(caveat, 100), "  ") for caveat in self.caveats()]
+        return "\n".join([*lines, *(f"\n{line}" for line in self.advice())])
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """The path if there is one, and otherwise where the leading modes live."""

@@ -2,16 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from landscape.errors import LandscapeError
-from landscape.files import PathLike
+from landscape.files import PathLike, last_parts
 from landscape.results.comparison import Comparison
 from landscape.training.run import Run
-
-_INCIDENTAL = {"seed", "data", "inception_weights", "checkpoint_every", "tail", "log_every"}
 
 
 def compare(*runs: PathLike | Iterable[PathLike]) -> Comparison:
@@ -22,27 +21,32 @@ def compare(*runs: PathLike | Iterable[PathLike]) -> Comparison:
         raise LandscapeError("Name at least one run to compare.")
     groups: dict[str, list[Run]] = {}
     for run in opened.values():
-        data = run.facts.get("data") if run.settings.data or run.settings.network != "mlp" else None
-        groups.setdefault(f"{run.settings.model_dump(exclude=_INCIDENTAL)} {data}", []).append(run)
+        groups.setdefault(f"{run.group} {run.settings.model}", []).append(run)
     named = {_label(members, list(groups.values())): members for members in groups.values()}
     curves = {label: _curves(members) for label, members in named.items()}
     steps, mean, spread = (
         {label: {n: c[i] for n, c in own.items()} for label, own in curves.items()} for i in range(3)
     )
-    return Comparison(
-        {label: tuple(str(r.path) for r in members) for label, members in named.items()}, steps, mean, spread
-    )
+    rivals: dict[str, list[str]] = {}
+    for label, (run, *_) in named.items():
+        rivals.setdefault(f"{run.settings.dataset} {run.data} {run.facts.get('scores')}", []).append(label)
+    folders = {label: tuple(str(run.path) for run in members) for label, members in named.items()}
+    return Comparison(folders, steps, mean, spread, tuple(map(tuple, rivals.values())))
+
+
+def joint_name(names: list[str]) -> str:
+    """`run-{a,b}` for `run-a` and `run-b`."""
+    stem = os.path.commonprefix(names)  # noqa: RUF071 (letters are what is wanted)
+    return names[0] if len(names) == 1 else f"{stem}{{{','.join(name[len(stem) :] for name in names)}}}"
 
 
 def _label(members: list[Run], groups: list[list[Run]]) -> str:
     """The group's folder names, in a form that no other group has."""
 
-    def spell(runs: list[Run], full: bool) -> str:
-        names = [str(run.path) if full else run.path.resolve().name for run in runs]
-        stem = os.path.commonprefix(names)  # noqa: RUF071 (letters are what is wanted)
-        return names[0] if len(names) == 1 else f"{stem}{{{','.join(name[len(stem) :] for name in names)}}}"
+    def spell(runs: list[Run], depth: int) -> str:
+        return joint_name([last_parts(run.path, depth) for run in runs])
 
-    return spell(members, full=len({spell(group, False) for group in groups}) < len(groups))
+    return spell(members, next(n for n in count(1) if len({spell(group, n) for group in groups}) == len(groups)))
 
 
 def _curves(runs: list[Run]) -> dict[str, Any]:

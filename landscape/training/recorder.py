@@ -3,7 +3,9 @@
 from importlib.util import find_spec
 from typing import Any, Self
 
-from landscape.figures.samples import save_samples
+from landscape.derivatives.evaluator import point_of
+from landscape.figures.samples import samples_png
+from landscape.files import atomic_write
 from landscape.games.gan import GAN
 from landscape.training.run import Row, Run
 from landscape.training.scores import Scorer, generate
@@ -41,11 +43,13 @@ class Recorder:
         """The checkpoint goes last: once it exists, so does everything else up to its step."""
         trainer, game = self.trainer, self.trainer.game
         if scored and isinstance(game, GAN):
-            fake = generate(game, trainer.checkpoint(), self.scorer.count)
+            fake = generate(game, point_of(game, trainer.checkpoint()), self.scorer.count)
             self.log(self.scorer(fake))
-            save_samples(self.run.path / "samples" / f"step-{trainer.step:07d}.png", fake, self.scorer.real)
+            if picture := samples_png(fake, self.scorer.real):
+                with atomic_write(self.run.path / "samples" / f"step-{trainer.step:07d}.png") as stream:
+                    stream.write(picture)
             for kind in trainer.averages if trainer.step == trainer.settings.steps else ():
-                scores = self.scorer(generate(game, trainer.checkpoint(kind), self.scorer.count))
+                scores = self.scorer(generate(game, point_of(game, trainer.checkpoint(kind)), self.scorer.count))
                 self.log({f"{name}/{kind}": value for name, value in scores.items()})
         if self.rows:
             self.run.write_log(list(self.rows.values()))

@@ -14,11 +14,13 @@ from landscape.games.game import Game
 from landscape.loading.series import list_checkpoints
 from landscape.runtime import Device
 from landscape.training.build import build_game, data_fingerprint
-from landscape.training.settings import Settings, tidy, validate
+from landscape.training.settings import IMAGE_CHANNELS, Settings, portable, tidy, validate
 
 FORMAT = "gan-landscape/run"
 VERSION = 1
 MANIFEST = "run.json"
+
+_INCIDENTAL = {"seed", "data", "inception_weights", "checkpoint_every", "tail", "log_every"}
 
 Row = dict[str, float]
 
@@ -68,6 +70,16 @@ class Run:
         folder = self.path / "checkpoints"
         return list(list_checkpoints(folder)) if folder.is_dir() else []
 
+    @property
+    def data(self) -> str | None:
+        """A digest of the data, unless that is a mixture drawn from the seed."""
+        return self.facts.get("data") if self.settings.data or self.settings.network != "mlp" else None
+
+    @property
+    def group(self) -> str:
+        """Text that is equal for runs which differ only in their seed, or in where their files lie."""
+        return f"{portable(self.settings).model_dump_json(exclude=_INCIDENTAL, exclude_defaults=True)} {self.data}"
+
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step:07d}.pt"
 
@@ -79,9 +91,10 @@ class Run:
         if not (self.settings.dataset or self.settings.model):
             raise LandscapeError(f"{self.path} was recorded from your own loop, so name its model file with --model.")
         game = build_game(self.settings.model_copy(update=tidy({"data": data})), device)
-        if data is None and self.settings.data and data_fingerprint(game) != self.facts.get("data"):
+        read = self.settings.data or self.settings.dataset in IMAGE_CHANNELS
+        if data is None and read and data_fingerprint(game) != self.facts.get("data"):
             raise LandscapeError(
-                f"The data in {self.settings.data} has changed since {self.path} was trained. "
+                f"The data in {self.settings.data or 'the download'} has changed since {self.path} was trained. "
                 "To use it anyway, or to say where the original is, pass it as --data."
             )
         return game.replace(**changes)

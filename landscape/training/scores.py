@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from landscape.data.mixtures import MIXTURES
-from landscape.derivatives.evaluator import point_of
+from landscape.derivatives.evaluator import Point
 from landscape.errors import LandscapeError
 from landscape.games.batches import map_tensors
-from landscape.games.checkpoint import Checkpoint
 from landscape.games.game import Game
 from landscape.games.gan import GAN
 from landscape.games.loan import borrow
@@ -23,10 +22,10 @@ from landscape.training.settings import Settings
 RELIABLE_COUNT = 2048  # Inception's feature count: with fewer images FID's covariance is singular
 
 
-def generate(game: GAN, at: Checkpoint, count: int) -> Tensor:
+def generate(game: GAN, at: Point, count: int) -> Tensor:
     """Samples from the same latents every time, made in batches of the game's size. The modules are not changed."""
     with borrow(game, game.dtype) as loan, torch.no_grad():
-        loan.place(point_of(game, at))
+        loan.place(at)
         samples = []
         for number in range(math.ceil(count / len(game.batches[0].real))):
             batch = game.batches[number % len(game.batches)]

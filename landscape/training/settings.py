@@ -113,6 +113,15 @@ def tidy(options: Mapping[str, Any]) -> dict[str, Any]:
     return given | {name: str(Path(str(given[name])).expanduser().resolve()) for name in PATHS if name in given}
 
 
+def portable(settings: Settings) -> Settings:
+    """For sharing: files by their names alone, and no folder of a dataset that can be downloaded."""
+    names: dict[str, Any] = {key: Path(path).name for key in PATHS if (path := getattr(settings, key))}
+    if settings.dataset in IMAGE_CHANNELS and not Path(names.get("data", "")).suffix:
+        names["data"] = None
+    arguments = {k: Path(v).name if isinstance(v, str) and Path(v).anchor else v for k, v in settings.arguments.items()}
+    return settings.model_copy(update=names | {"arguments": arguments})
+
+
 def resolve(options: Mapping[str, Any]) -> Settings:
     """The given settings on top of the defaults for their dataset, loss and optimiser."""
     given = tidy(options)

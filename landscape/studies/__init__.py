@@ -1,0 +1,1 @@
+"""Whole runs, from training to the results that the paper's figures show."""

@@ -1,0 +1,52 @@
+"""`export`: a small copy of a run, to publish."""
+
+import shlex
+from contextlib import suppress
+from pathlib import Path
+
+from landscape.errors import LandscapeError
+from landscape.files import PathLike, atomic_write
+from landscape.games.checkpoint import Checkpoint
+from landscape.loading.read import read
+from landscape.results.analysis import Analysis
+from landscape.studies.analyse import STORED, identity, is_of
+from landscape.training.run import Run
+from landscape.training.settings import Settings, portable, resolve
+from landscape.training.train import require_unused
+
+
+def export(run: PathLike, out: PathLike) -> Run:
+    """Copy a run's settings, log, last samples, first and last weights and stored analysis into the new folder `out`.
+
+    Optimiser state is left out, so the copy cannot be resumed, and paths are cut down to file names.
+    """
+    source, folder = Run(run), Path(out).expanduser()
+    require_unused(folder)
+    facts, settings = identity(source), portable(source.settings)
+    copy = Run.create(folder, settings, source.facts)
+    for step in (source.steps[0], source.steps[-1]):
+        saved = read(source.checkpoint(step)).native or {}
+        Checkpoint(saved["weights"], step=step).save(copy.checkpoint(step))
+    for path in (source.path / "log.csv", *sorted(source.path.glob("samples/*.png"))[-1:]):
+        if path.exists():
+            with atomic_write(folder / path.relative_to(source.path)) as stream:
+                stream.write(path.read_bytes())
+    commands = [] if source.facts.get("monitor") else [_training_command(settings, folder.name)]
+    with suppress(LandscapeError):
+        if is_of(analysis := Analysis.load(source.path / STORED), facts):
+            analysis.save(folder / STORED)
+            flags = [f"--{name.replace('_', '-')}={analysis.settings[name]}" for name in analysis.settings["chosen"]]
+            commands.append(["landscape", "figures", f"runs/{folder.name}", *flags])
+    with atomic_write(folder / "commands.txt") as stream:
+        stream.write("".join(shlex.join(words) + "\n" for words in commands).encode())
+    return copy
+
+
+def _training_command(settings: Settings, name: str) -> list[str]:
+    """With the settings that decide the defaults, and those that differ from them."""
+    leading = settings.model_dump(include={"dataset", "model", "loss", "optimizer"}, exclude_none=True)
+    defaults, words = resolve(leading), ["landscape", "train", *filter(None, [settings.dataset])]
+    for key, value in settings.model_dump(exclude={"dataset", "arguments"}).items():
+        if key in leading or value != getattr(defaults, key):
+            words += [f"--{key.replace('_', '-')}", *map(str, value if isinstance(value, tuple) else [value])]
+    return [*words, *(f"--arg={key}={value}" for key, value in settings.arguments.items()), "--out", f"runs/{name}"]
