@@ -8,7 +8,7 @@ from typing import Protocol
 
 import psutil
 import torch
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from landscape.sharding import rank
 

@@ -54,5 +54,8 @@ def test_notebooks_run_and_are_stored_with_their_pictures(path, monkeypatch):
         return sum("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))
 
     monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
+    Path("checkpoints").symlink_to(ROOT / "checkpoints")
+    Path("notebooks").mkdir()
+    monkeypatch.chdir("notebooks")
     stored = pictures(notebook := nbformat.read(path, as_version=4))
     assert pictures(nbclient.NotebookClient(notebook, timeout=300).execute()) == stored > 0

@@ -58,8 +58,11 @@ def figures(
     depth = next(n for n in count(1) if len({last_parts(folder, n) for folder in unique}) == len(unique))
     jobs: dict[Path, dict[str, Any]]
     if model:
+        if len(copies) > 1:
+            raise LandscapeError("A --model file takes one --data.")
+        given = {"data": next(iter(copies.values()))} if copies else {}
         with first_process_first():
-            game = game_from_file(model, **o.parse_arguments(arguments) | {"data": path for path in copies.values()})
+            game = game_from_file(model, **o.parse_arguments(arguments) | given)
         jobs = {folder: {"game": game, "store": out / "cache"} for folder in unique}
     elif arguments:
         raise LandscapeError("--arg is for the game() of a --model file.")

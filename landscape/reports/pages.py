@@ -93,7 +93,8 @@ def _comparison(comparison: Comparison) -> list[Section]:
         with suppress(LandscapeError):  # the folder has gone
             runs = [Run(folder) for folder in folders]
             settings[group] = portable(runs[0].settings).model_dump() | {"seed": [run.settings.seed for run in runs]}
-            settings[group] |= {"trained with": runs[0].facts.get("versions"), "scores": runs[0].facts.get("scores")}
+            versions = {name: runs[0].facts.get(name) for name in ("gan-landscape", "torch")}
+            settings[group] |= {"trained with": versions, "scores": runs[0].facts.get("scores")}
             for picture in sorted(runs[0].path.glob("samples/*.png"))[-1:]:
                 samples[f"{runs[0].path.resolve().name}, {picture.stem}" + " " * len(samples)] = picture.read_bytes()
     names = dict.fromkeys(name for own in settings.values() for name, value in own.items() if value not in (None, {}))

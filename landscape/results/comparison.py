@@ -14,11 +14,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 Curves = Mapping[str, Mapping[str, np.ndarray]]
-WEIGHTS = {
-    "": "last weights",
-    "/uniform": "uniform average",
-    "/ema": "exponential average",
-}  # by a logged name's ending
+# By a logged name's ending.
+WEIGHTS = {"": "last weights", "/uniform": "uniform average", "/ema": "exponential average"}
 _SCORES = ("_fid", "distance", "_is", "_kid", "modes")  # the most telling first
 
 

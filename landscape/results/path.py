@@ -105,14 +105,14 @@ class PathAngle(Record):
                 f"  Sign switch at α = {switch:.4g}: the field pulls back from both sides, which is attraction."
             )
         else:
-            lines.append("  No sign switch near the end: no attraction shows along this line.")
+            lines.append("  No sign switch near the end beyond the noise: no attraction shows along this line.")
         if bump := self.bump:
             lines.append(
                 f"  Bump of {bump.height:.3g} at α = {bump.alpha:.4g}, about {bump.width:.2g} wide: "
                 "the field turns as the line passes the end, which is rotation."
             )
         else:
-            lines.append("  No bump near the end: no rotation shows along this line.")
+            lines.append("  No bump near the end beyond the noise: no rotation shows along this line.")
         if not self.resolved:
             lines.append("  Not resolved to the tolerance: the field jumps along this line, or max_points is too low.")
         return "\n".join(lines)

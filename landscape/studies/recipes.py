@@ -25,15 +25,8 @@ def _optimizers(common: dict[str, Any], rate: float, seeds: int) -> Recipe:
     runs = {}
     for rule in ("sim-adam", "alt-adam", "extra-adam", "past-extra-adam", "optimistic-adam"):
         own = rate * (2.5 if rule == "extra-adam" else 1)
-        runs[rule] = {
-            "dataset": "cifar10",
-            "loss": "wgan-gp",
-            "optimizer": rule,
-            "lr_d": own,
-            "lr_g": own / 10,
-            "tail": 0,
-        }
-        runs[rule] |= common
+        rates = {"lr_d": own, "lr_g": own / 10}
+        runs[rule] = {"dataset": "cifar10", "loss": "wgan-gp", "optimizer": rule, "tail": 0} | rates | common
     return Recipe(runs, seeds)
 
 

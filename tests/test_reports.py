@@ -1,0 +1,56 @@
+"""The HTML reports."""
+
+import base64
+import io
+import re
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+import landscape as ls
+from landscape.cli import app
+
+NAME = r"<script>$\x$ & 'é'"
+TINY = {"points": 40, "width": 4, "latent": 2, "steps": 2, "tail": 0, "progress": False}
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text, self.pictures = set(), "", []
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        for address in (value for name, value in attrs if name in ("src", "href")):
+            png = re.fullmatch(r"data:image/png;base64,(.*)", address)[1]
+            self.pictures.append(Image.open(io.BytesIO(base64.b64decode(png))))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+@pytest.mark.parametrize(
+    ("words", "page", "pictures"),
+    [(["diagnose", NAME, "-k", "2"], "diagnosis", 2), (["compare", NAME, "other"], "comparison", 4)],
+)
+def test_a_report_stands_alone_and_names_stay_text(words, page, pictures):
+    ls.train("mog", NAME, **TINY), ls.train("mog", "other", lr=0.01, **TINY)
+    assert CliRunner().invoke(app, [*words, "--out", "out"], catch_exceptions=False).exit_code == 0
+    found = Page(f"out/{page}.html")
+    assert "script" not in found.tags
+    assert len(found.pictures) == pictures
+    for phrase in (NAME, "Verdict", "Samples", "Settings", "Versions"):
+        assert phrase in found.text
+    assert str(Path.cwd()) not in found.text
+
+
+def test_the_verdict_ranks_only_runs_on_the_same_data_and_weighs_the_seeds():
+    runs = [ls.train("mog", f"{lr}-{seed}", **TINY, lr=lr, seed=seed) for lr in (0.01, 0.02) for seed in (0, 1)]
+    ranking, alone = ls.compare(*runs, ls.train("ring", "ring", steps=1, width=4, tail=0)).verdict()
+    assert "do not bear that gap out" in ranking
+    assert "no other run was scored alike" in alone
+    assert "One seed cannot tell" in ls.compare(runs[0], runs[2]).verdict()[0]
