@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 import landscape as ls
 from landscape.derivatives import convolution
 from landscape.derivatives.evaluator import point_of
+from landscape.derivatives.normalisation import batch_norm
 from landscape.derivatives.survey import survey
 
 pytestmark = pytest.mark.filterwarnings(
@@ -333,3 +334,18 @@ def test_layers_select_a_block():
     )
     with pytest.raises(ls.LandscapeError, match=r"'nothing'.*generator\.0\.weight"):
         ls.field(game, layers=["*.bias", "nothing"])
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (3, 2, 4), (3, 2, 2, 3)])
+def test_batch_norm_is_right_to_the_third_derivative(shape):
+    def layer(x, weight, bias):
+        return batch_norm(x, None, None, weight, bias, True)
+
+    def gradient(*inputs):
+        return torch.autograd.grad(layer(*inputs).sin().sum(), inputs, create_graph=True)
+
+    inputs = [torch.randn(size, dtype=torch.float64, requires_grad=True) for size in (shape, shape[1], shape[1])]
+    assert torch.allclose(layer(*inputs), nn.functional.batch_norm(inputs[0], None, None, *inputs[1:], True))
+    assert torch.autograd.gradcheck(layer, inputs)
+    assert torch.autograd.gradcheck(gradient, inputs)
+    assert torch.autograd.gradgradcheck(gradient, inputs, fast_mode=True)

@@ -4,6 +4,7 @@ PyTorch's fused normalisations treat their saved statistics as constants past so
 for weight norm, the second for the others. The Jacobian of a gradient penalty is a third derivative.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,19 +12,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from landscape.derivatives.normalisation import batch_norm
 from landscape.derivatives.rules import Rules
 
 
 def _standardise(x: Tensor, dims: tuple[int, ...], eps: float, weight: Tensor | None, bias: Tensor | None) -> Tensor:
-    centred = x - x.mean(dims, keepdim=True)
-    scale = ((centred * centred).mean(dims, keepdim=True) + eps).rsqrt()
+    share = 1 / math.prod(x.shape[dim] for dim in dims)  # the derivative of `mean` would fill a tensor in a slow layout
+    centred = x + x.sum(dims, keepdim=True) * -share
+    scale = ((centred * centred).sum(dims, keepdim=True) * share + eps).rsqrt()
     scaled = centred * (scale if weight is None else scale * weight)
     return scaled if bias is None else scaled + bias
-
-
-def _by_channel(x: Tensor, dims: tuple[int, ...], eps: float, *affine: Tensor | None) -> Tensor:
-    weight, bias = (None if t is None else t.view(-1, *[1] * (x.ndim - 2)) for t in affine)
-    return _standardise(x, dims, eps, weight, bias)
 
 
 def layer_norm(
@@ -38,19 +36,6 @@ def layer_norm(
     return _standardise(input, tuple(range(-count, 0)), eps, weight, bias)
 
 
-def batch_norm(
-    input: Tensor,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    weight: Tensor | None = None,
-    bias: Tensor | None = None,
-    training: bool = False,
-    momentum: float = 0.1,
-    eps: float = 1e-5,
-) -> Any:
-    return _by_channel(input, (0, *range(2, input.ndim)), eps, weight, bias) if training else NotImplemented
-
-
 def instance_norm(
     input: Tensor,
     running_mean: Tensor | None = None,
@@ -61,7 +46,8 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Any:
-    return _by_channel(input, tuple(range(2, input.ndim)), eps, weight, bias) if use_input_stats else NotImplemented
+    weight, bias = (None if t is None else t.view(-1, *[1] * (input.ndim - 2)) for t in (weight, bias))
+    return _standardise(input, tuple(range(2, input.ndim)), eps, weight, bias) if use_input_stats else NotImplemented
 
 
 def weight_norm(v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
