@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 import pytest
 import torch
-from helpers import direction, example_one, mlp, shifted, small_gan
+from helpers import direction, example_one, mlp, parameter, shifted, small_gan
 from matplotlib.figure import Figure
 from torch import nn
 
@@ -32,7 +32,9 @@ def test_the_ends_equal_direct_evaluation_of_batch_norm_checkpoints():
     assert set(counters) == {torch.int64}
 
 
-@pytest.mark.parametrize(("seed", "order"), [(0, "mixed"), (1, "mixed"), (2, "sorted"), (3, "one odd batch")])
+@pytest.mark.parametrize(
+    ("seed", "order"), [(0, "mixed"), (1, "mixed"), (2, "sorted"), (3, "one odd batch"), (8, "one odd batch")]
+)
 def test_a_part_of_the_sample_gives_the_whole_samples_curve(seed, order):
     torch.manual_seed(seed)
     data = torch.cat([torch.randn(2000, 4) - 1, torch.randn(2000, 4) + 2])
@@ -47,6 +49,15 @@ def test_a_part_of_the_sample_gives_the_whole_samples_curve(seed, order):
     assert seed != 1 or path.samples.min() < 4000
     assert exact.samples.min() == 4000
     assert not exact.cosine_error.any()
+
+
+def test_neighbours_cancel_noise_that_the_batches_share():
+    """Each batch scales the field by a factor of its own, so one exact point tells every batch's pull."""
+    w, factors = parameter(0, 0), 1 + 0.3 * torch.randn(40, 1, dtype=torch.float64)
+    game = ls.Game({"w": w}, lambda c: {"w": c.mean() * ((w[0] - 1) ** 2 / 2 + w[1])}, list(factors[:, None]))
+    path = ls.path_angle(game, None, game.checkpoint([1.0, 0.0]))
+    assert path.norm == pytest.approx(float(factors.mean()) * np.hypot(path.alpha - 1, 1), rel=0.03)
+    assert np.median(path.samples) < 20  # alone, a point would need over 30
 
 
 def test_a_field_that_jumps_is_flagged_and_covered_evenly():

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import torch
-from scipy.special import stdtrit
 from torch import Tensor
 
 from landscape.derivatives.evaluator import Point
@@ -18,6 +17,7 @@ from landscape.sharding import is_mine, summed
 
 FEWEST_BATCHES = 5
 SKETCH = 4093  # a prime, so that it lines up with no tensor's shape
+KEPT_BYTES = 2**29  # for the sums over the first batches at points that may be read again
 
 
 Enough = Callable[[Reading], bool]
@@ -54,6 +54,7 @@ class Line:
         self._order = places.argsort().argsort().tolist()
         self._weights = np.array(game.batch_weights)[self._order]
         self._samples = game.samples
+        self._begun: dict[float, tuple[Tensor, Tensor]] = {}
 
     def read(self, alphas: Sequence[float], enough: Enough | None = None) -> Iterator[Reading]:
         """Readings as they are finished. Each takes batches until it is `enough`; without that test, all."""
@@ -66,6 +67,10 @@ class Line:
         totals = self._direction.new_zeros(len(alphas), len(self._direction))
         tables = totals.new_zeros(len(alphas), count, len(self.players), 2 + min(SKETCH, max(self._sizes)))
         done, stop = 0, FEWEST_BATCHES if enough else count
+        if enough and all(alpha in self._begun for alpha in alphas):
+            for index, alpha in enumerate(alphas):
+                totals[index], tables[index, :stop] = self._begun.pop(alpha)
+            done = stop
         while alphas:
             stop = count if 1.4 * stop >= count else stop
             for position in filter(is_mine, range(done, stop)):
@@ -79,6 +84,8 @@ class Line:
                 require_finite(evaluator, self.field.slots, total, table[:, :, 0].sum(0), where)
                 reading = self._estimate(alphas[index], total, table.cpu().double().numpy())
                 if stop == count or (enough and enough(reading)):
+                    if stop == FEWEST_BATCHES and (len(self._begun) + 1) * total.nbytes <= KEPT_BYTES:
+                        self._begun[alphas[index]] = totals[index].clone(), tables[index, :stop].clone()
                     yield reading
                 else:
                     unfinished.append(index)
@@ -106,23 +113,40 @@ class Line:
         mean = (table * weights[:, None, None]).sum(0) / share
         squares = torch.stack([torch.linalg.vector_norm(p, dtype=torch.float64) for p in total.split(self._sizes)])
         squares = (squares.cpu().numpy() / share) ** 2
-        # Each batch's pull on the mean. Their squares sum to the mean's variance; one batch tells nothing.
-        pulls = (
-            (table - mean) * weights[:, None, None] / share * math.sqrt(count / (count - 1) if count > 1 else np.nan)
-        )
-        scatter = (pulls[:, :, 2:] ** 2).sum((0, 2))
+        # The squares of the batches' deviations, so weighted, sum to the mean's variance; one batch tells nothing.
+        deviations, leverage = table - mean, weights**2 / share**2 * (count / (count - 1) if count > 1 else np.nan)
+        scatter = leverage @ (deviations[:, :, 2:] ** 2).sum(2)
         if share < 1:  # the noise of a part inflates its norm, by as much as the batches left out would cancel
             squares = np.maximum(squares - (1 - share) * scatter, 1e-4 * squares)
-        norm = math.sqrt(squares.sum()) or math.inf
-        norm_pulls = (pulls[:, :, 2:] * mean[:, 2:]).sum((1, 2)) / norm
-        cosine_pulls = (pulls[:, :, 1].sum(1) - mean[:, 1].sum() / norm * norm_pulls) / norm
-        cosine_se, norm_se = (math.sqrt((p**2).sum()) for p in (cosine_pulls, norm_pulls))
-        factor = stdtrit(count - 1, 0.975) * math.sqrt(1 - share) if share < 1 else 0.0
-        errors = (cosine_se * factor, norm_se * factor) if share < 1 else (0.0, 0.0)
-        whole = [math.sqrt(share) * value for value in (cosine_se, norm_se, math.sqrt(scatter.sum()))]
-        samples = round(share * self._samples)
-        sketch, variances = mean[:, 2:].ravel(), _running_variances(table[:, :, 2:].reshape(count, -1))
-        return Reading(alpha, mean[:, 1], np.sqrt(squares), mean[:, 0], sketch, variances, samples, *errors, *whole)
+        norm, pulls = math.sqrt(squares.sum()), np.zeros((len(self._order), 2))
+        if norm:
+            pulls[:count, 1] = (deviations[:, :, 2:] * mean[:, 2:]).sum((1, 2)) / norm / norm
+            pulls[:count, 0] = (deviations[:, :, 1].sum(1) - mean[:, 1].sum() * pulls[:count, 1]) / norm
+        cosine_se, relative_se = np.sqrt(share * leverage @ pulls[:count] ** 2).tolist()
+        return Reading(
+            alpha=alpha,
+            push=mean[:, 1],
+            norms=np.sqrt(squares),
+            losses=mean[:, 0],
+            sketch=mean[:, 2:].ravel(),
+            variances=_running_variances(table[:, :, 2:].reshape(count, -1)),
+            weights=self._weights,
+            pulls=pulls,
+            wobble=_wobble(deviations[:, :, 2:].reshape(count, -1), leverage * (1 - share), norm),
+            samples=round(share * self._samples),
+            cosine_se=cosine_se,
+            norm_se=relative_se * norm,
+            noise=math.sqrt(share * scatter.sum()),
+        )
+
+
+def _wobble(deviations: np.ndarray, leverage: np.ndarray, norm: float) -> float:
+    """Noise of covariance S adds tr(S) ± √(2·tr(S²)) to the squared norm, and only the first part is taken off."""
+    if not (norm and leverage[0] > 0):
+        return 0.0
+    rows = deviations / norm * np.sqrt(leverage)[:, None]
+    gram = rows @ rows.T
+    return math.sqrt(2 * max(0, (gram**2).sum() - gram.trace() ** 2 / (len(gram) - 1)))
 
 
 def _running_variances(rows: np.ndarray) -> np.ndarray:

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from landscape.analysis.controls import controlled
 from landscape.analysis.line import Enough
 from landscape.results.reading import Reading
 
@@ -16,7 +16,9 @@ Read = Callable[[str, list[float], Enough | None, int], list[Reading]]
 
 USUAL_POINTS = 35
 NORM_SLACK = 5 / 3  # the norm's tolerance over the cosine's
-SAMPLING, JOINING = 0.7, 0.5  # shares of the tolerance for two errors that seldom peak together
+SAMPLING, JOINING = 0.8, 0.5  # shares of the tolerance for two errors that seldom peak together
+OWN = 0.55  # the share for the sampling error that one reading adds, which leaves room for those that build on it
+ODD_BATCH = 5  # if the batches left out raise the variance so many times, the others say nothing of them
 NARROWEST = 2e-6
 JUMP_WIDTH, JUMP_SPEED = (
     1e-3,
@@ -42,26 +44,36 @@ def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -
     grid = {low, high, *np.concatenate([np.arange(1, 10) / 10, [0.95, 1.05], *beyond]).round(12).tolist()}
     inner = sorted(alpha for alpha in grid - {0, 1} if low <= alpha <= high)
     # A rough pass comes first, because the tolerance is a share of the cosine's range.
-    rough = [*read("rough", inner, lambda _: True, USUAL_POINTS), *read("exact", [0.0, 1.0], None, USUAL_POINTS)]
-    readings = {reading.alpha: reading for reading in rough}
+    rough = {reading.alpha: reading for reading in read("rough", inner, lambda _: True, USUAL_POINTS)}
+    ends = read("exact", [0.0, 1.0], None, USUAL_POINTS)
+    readings = {reading.alpha: reading for reading in ends}
 
-    def widened(reading: Reading) -> Reading:
+    def unseen(reading: Reading) -> float:
         """The ends saw every batch. If the rest vary more than those a reading took, its errors are too small."""
-        taken = len(reading.variances)
-        ratios = [end.variances[-1] / max(end.variances[taken - 1], 1e-100) for end in rough[-2:]]
-        factor = math.sqrt(max(1, *ratios))
-        return replace(reading, cosine_error=factor * reading.cosine_error, norm_error=factor * reading.norm_error)
+        return max(1, *(end.variances[-1] / max(end.variances[len(reading.variances) - 1], 1e-100) for end in ends))
+
+    def corrected(reading: Reading) -> tuple[Reading, np.ndarray]:
+        return controlled(reading, list(readings.values()), math.sqrt(unseen(reading)))
 
     def within_tolerance(reading: Reading) -> bool:
-        reading = widened(reading)
-        spread = np.ptp([r.cosine for r in (*readings.values(), reading)])
-        allowed = SAMPLING * tolerance
-        return reading.cosine_error <= allowed * spread and reading.norm_error <= allowed * NORM_SLACK * reading.norm
+        if unseen(reading) > ODD_BATCH:
+            return False
+        reading, added = corrected(reading)
+        allowed = tolerance * np.array(
+            [np.ptp([r.cosine for r in (*(rough | readings).values(), reading)]), NORM_SLACK]
+        )
+        errors = np.array([reading.cosine_error, reading.norm_error / (reading.norm or math.inf)])
+        return bool(np.all(errors <= SAMPLING * allowed) and np.all(added <= OWN * allowed))
 
-    alphas = [reading.alpha for reading in rough if not within_tolerance(reading)]
-    later = USUAL_POINTS - len(rough)
+    def settle(alphas: list[float], later: int) -> None:
+        good = {alpha: rough[alpha] for alpha in alphas if alpha in rough and within_tolerance(rough[alpha])}
+        found = read("fine", [alpha for alpha in alphas if alpha not in good], within_tolerance, later)
+        readings.update({reading.alpha: corrected(reading)[0] for reading in (*good.values(), *found)})
+
+    everywhere = sorted(rough | readings)
+    for alphas in (everywhere[::2], everywhere[1::2]):
+        settle([alpha for alpha in alphas if alpha in rough], USUAL_POINTS - len(readings) - len(alphas))
     while True:
-        readings |= {reading.alpha: reading for reading in read("fine", alphas, within_tolerance, later)}
         ordered = [readings[alpha] for alpha in sorted(readings)]
         gaps = joining_errors(ordered)
         excess = excesses(ordered, gaps, tolerance)
@@ -70,9 +82,9 @@ def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -
         # The worst gaps go first: splitting them often settles their neighbours.
         worst = [index for index in np.argsort(-excess) if excess[index] > max(JOINING, excess.max() / 2)]
         alphas = [gaps[index].middle for index in worst][: max(0, most - len(readings))]
-        later = 2 * int((excess > JOINING).sum()) - len(alphas)
         if not alphas:
-            return [widened(reading) for reading in ordered]
+            return ordered
+        settle(alphas, 2 * int((excess > JOINING).sum()) - len(alphas))
 
 
 def excesses(readings: list[Reading], gaps: list[Gap], tolerance: float) -> np.ndarray:

@@ -63,6 +63,8 @@ def plot_last_scores(comparison: Comparison, name: str | None = None, ax: Axes |
             ax.errorbar(mean, places, xerr=across, fmt="os^"[index], color=COLOURS[index], markersize=4, label=label)
     ax.set_yticks(range(len(groups)), [plain(textwrap.fill(group, 40)) for group in groups])
     ax.set(xlabel=plain(f"{score_label(name)} ({'higher' if is_gain(name) else 'lower'} is better)"))
+    for row in range(1, len(groups)):
+        ax.axhline(row - 0.5, color=GREY, linewidth=0.4, alpha=0.5)
     ax.set_ylim(len(groups) - 0.5, -0.5)
     ax.legend(fontsize="small", loc="lower right", bbox_to_anchor=(1, 1), ncols=3, frameon=False, columnspacing=1)
     return ax

@@ -88,7 +88,8 @@ def _comparison(comparison: Comparison) -> list[Section]:
     figures = {"Means over seeds, with one standard deviation": figure_png(comparison_figure(comparison))}
     if comparison.scores:
         figures["Scores at the last step"] = figure_png(scores_figure(comparison))
-    samples, settings = {}, {}
+    samples: dict[str, bytes] = {}
+    settings = {}
     for group, folders in comparison.runs.items():
         with suppress(LandscapeError):  # the folder has gone
             runs = [Run(folder) for folder in folders]

@@ -19,12 +19,15 @@ class Reading(Record):
     losses: np.ndarray
     sketch: np.ndarray  # a random projection of v, which keeps its angles
     variances: np.ndarray  # of the gradients of the first m batches, for each m up to the number taken
+    weights: np.ndarray  # of all batches, in the order in which they are taken
+    pulls: np.ndarray  # for each of them, how far it alone would move the cosine and the norm's logarithm
+    wobble: float  # a 95% bound on the norm's relative error of second order, which the pulls leave out
     samples: int
-    cosine_error: float  # 95% bounds on the distance from the whole sample's values
-    norm_error: float
     cosine_se: float  # standard errors of the sample itself, against unlimited data
     norm_se: float
     noise: float  # the norm that sampling noise alone would give
+    cosine_error: float = 0.0  # 95% bounds on the distance from the whole sample's values, set by `controlled`
+    norm_error: float = 0.0
 
     @property
     def norm(self) -> float:

@@ -52,7 +52,7 @@ def study(
             raise LandscapeError(f"There is no data at {path}.")
     if "seed" in changes:
         raise LandscapeError("A study's seeds count from 0; `seeds` says how many there are.")
-    jobs = {
+    jobs: dict[str, dict[str, Any]] = {
         name + f"-seed{seed}" * (seed > 0 or plan.seeds > 1): own
         | {"seed": seed, "data": (data or {}).get(own["dataset"])}
         | {name: value for name, value in changes.items() if value is not None}
