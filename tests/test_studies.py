@@ -66,6 +66,16 @@ def test_six_runs_are_shipped_within_their_budget():
     assert sum(path.stat().st_size for path in (ROOT / "checkpoints").rglob("*") if path.is_file()) < 16e6
 
 
+def test_exported_runs_hold_no_real_images(shipped):
+    assert [name for name, one in shipped.items() if one.walk.real is not None] == ["mog-nsgan", "mog-wgan-gp"]
+
+
+def test_a_dip_is_reported_though_the_start_is_lower(shipped):
+    path = shipped["mnist-nsgan"].bands.paths[-1]
+    assert path.alpha[path.norm.argmin()] < 0.1
+    assert "It dips at the end" in path.summary()
+
+
 def test_shipped_results_belong_to_the_shipped_weights(shipped):
     run, path = ls.Run(ROOT / "checkpoints/mog-nsgan"), shipped["mog-nsgan"].bands.paths[-1]
     again = ls.path_angle(run.game(), run.checkpoint(0), run, path.alpha[::6])
@@ -83,7 +93,7 @@ def test_the_grid_is_losses_by_datasets_and_a_narrow_bump_has_an_inset(shipped):
 
 
 def test_the_archetypes_follow_their_closed_form():
-    for name, (_, path) in archetypes().items():
+    for name, (_, _, path) in archetypes().items():
         (a, b), x, y = KINDS[name], START[0] * (1 - path.alpha), START[1]
         assert path.cosine == pytest.approx(-(a * x + b * y) / np.hypot(a, b) / np.hypot(x, y), abs=1e-6)
 
@@ -140,6 +150,13 @@ def test_an_export_keeps_its_results_and_its_command_remakes_it(monkeypatch):
         ls.export(run, "copy")
     forbid(monkeypatch, "landscape.training.run.Run.game")
     assert ls.analyse(copy).to_dict() == analysis.to_dict()
+
+
+def test_an_export_leaves_out_your_data():
+    np.save("points.npy", np.linspace(-1, 1, 40)[:, None])
+    run = ls.train("mog", "run", data="points.npy", **TINY)
+    assert ls.analyse(run, k=1, ends=1).walk.real is not None
+    assert ls.analyse(ls.export(run, "copy")).walk.real is None
 
 
 def test_a_study_goes_on_from_where_it_stopped(monkeypatch):

@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from scipy.linalg import expm
 
 from landscape.errors import LandscapeError
 from landscape.figures.path import COSINE_LABEL, plot_bands, plot_path
 from landscape.figures.spectrum import plot_eigenvalues, plot_hessian
 from landscape.figures.style import ALPHA_LABEL, BLUE, GREEN, GREY, plain
 from landscape.figures.walk import plot_samples, plot_score
-from landscape.results.analysis import Analysis, score_label
-from landscape.results.path import PathAngle
-from landscape.results.solution import Solution
+from landscape.results.analysis import Analysis, Archetype, score_label
 
 PAGE, COLUMN = 6.75, 3.25  # inches
 PRINT: Any = {
@@ -142,29 +141,28 @@ def walks_figure(analyses: Mapping[str, Analysis], width: float | None = None) -
     return figure
 
 
-def archetypes_figure(kinds: Mapping[str, tuple[Solution, PathAngle]], width: float | None = None) -> Figure:
+def archetypes_figure(kinds: Mapping[str, Archetype], width: float | None = None) -> Figure:
     """Above, each field with the flow and the straight line; below, the path-angle on that line."""
     width = width or PAGE
     figure = Figure((width, 1.1 + 0.35 * width), layout="constrained")
     above, below = figure.subplots(2, len(kinds), height_ratios=(1.2, 1))
-    for (name, (flow, path)), top, bottom in zip(kinds.items(), above, below, strict=True):
-        _archetype_field(flow, path, top)
+    for (name, kind), top, bottom in zip(kinds.items(), above, below, strict=True):
+        _archetype_field(kind, top)
         _title(top, name, width / len(kinds))
-        plot_path(path, bottom).set(ylim=(-1.1, 1.1), xlabel="α", xticks=[0, 0.5, 1, 1.5], yticks=[-1, 0, 1])
+        plot_path(kind.path, bottom).set(ylim=(-1.1, 1.1), xlabel="α", xticks=[0, 0.5, 1, 1.5], yticks=[-1, 0, 1])
         bottom.set_ylabel(COSINE_LABEL if bottom is below[0] else "", color=BLUE)
     _label_norm_once([list(below)])
     figure.legend(handles=above[0].lines[:2], loc="outside upper center", ncols=2, frameon=False)
     return figure
 
 
-def _archetype_field(flow: Solution, path: PathAngle, ax: Axes) -> None:
-    assert flow.grid is not None
-    # The field is linear, so the portrait's grid gives its matrix, and every panel can show the same square.
-    matrix = np.linalg.lstsq(flow.grid[:, :2], flow.grid[:, 2:], rcond=None)[0]
-    points = np.stack(np.meshgrid(*[np.linspace(-1.1, 1.1, 10)] * 2), -1).reshape(-1, 2)
-    ax.quiver(*points.T, *(-points @ matrix).T, color=GREY, alpha=0.6, angles="xy", pivot="middle", scale=13)
-    x, y = flow.trajectory[0]
-    ax.plot(*flow.trajectory.T, color=GREEN, linewidth=1.6, label="training, along −v")
-    ax.plot(x * (1 - path.alpha[[0, -1]]), [y, y], color="black", linestyle="--", linewidth=0.8, label="the line")
-    ax.plot([x], [y], "o", color="black", markersize=3)
+def _archetype_field(kind: Archetype, ax: Axes) -> None:
+    matrix, (start, end), path = kind
+    points = np.stack(np.meshgrid(*[np.linspace(-1.1, 1.1, 10)] * 2)).reshape(2, -1)
+    ax.quiver(*points, *(-matrix @ points), color=GREY, alpha=0.6, angles="xy", pivot="middle", scale=13)
+    flow = expm(-np.linspace(0, 2 * np.pi, 200)[:, None, None] * matrix) @ start
+    ax.plot(*flow.T, color=GREEN, linewidth=1.6, label="training, along −v")
+    line = start + path.alpha[[0, -1], None] * (end - start)
+    ax.plot(*line.T, color="black", linestyle="--", linewidth=0.8, label="the line")
+    ax.plot(*start, "o", color="black", markersize=3)
     ax.set(xlim=(-1.25, 1.25), ylim=(-1.25, 1.25), xticks=[], yticks=[], aspect="equal")

@@ -54,8 +54,20 @@ def _close_up(paths: Sequence[PathAngle]) -> tuple[float, float] | None:
     if 2 * len(bumps) <= len(paths):
         return None
     alpha, width = np.median(bumps, axis=0)
-    reach = max(2.5 * width, 1.5 * abs(alpha - 1))
-    return alpha - reach, alpha + reach
+    reach = abs(alpha - 1) + 2.5 * width
+    return 1 - reach, 1 + reach
+
+
+def _inset(bands: Bands) -> tuple[tuple[float, float], list[float]] | None:
+    """The range of α and the ticks for a narrow bump, or for a second half that the start dwarfs."""
+    if window := _close_up(bands.paths):
+        unit = 10 ** np.floor(np.log10(window[1] - 1))
+        reach = unit * np.floor((window[1] - 1) / unit)
+        return window, [1 - reach, 1 + reach]
+    late = bands.cosine[1, bands.alpha >= 0.5]
+    if late.size > 1 and 0 < np.ptp(late) < np.ptp(bands.cosine[1]) / 3:
+        return (0.5, bands.alpha[-1]), [0.5, 1]
+    return None
 
 
 def path_figure(path: PathAngle) -> Figure:
@@ -72,23 +84,23 @@ def path_figure(path: PathAngle) -> Figure:
 
 
 def plot_bands(bands: Bands, ax: Axes | None = None) -> Axes:
-    """Medians, with the quartiles shaded. A narrow bump gets an inset of the cosine."""
+    """Medians, with the quartiles shaded. An inset shows the cosine near the end, if that is hard to see."""
     ax = axes_or_new(ax)
     twin = norm_axis(ax)
     _band(twin, bands.alpha, bands.norm, ORANGE)
     _band(ax, bands.alpha, bands.cosine, BLUE)
     if len(bands.alpha) > 1:
         ax.set_xlim(bands.alpha[0], bands.alpha[-1])
-    if window := _close_up(bands.paths):
+    if detail := _inset(bands):
+        window, ticks = detail
         inset = ax.inset_axes(_emptiest(bands.alpha, {ax: bands.cosine[1], twin: bands.norm[1]}))
         first, last = np.searchsorted(bands.alpha, window)
         near = slice(max(0, first - 1), last + 1)
         _band(inset, bands.alpha[near], bands.cosine[:, near], BLUE)
         inset.axhline(0, color=GREY, linewidth=0.6)
         inset.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
+        inset.set_xticks(ticks, [f"{tick:.8g}" for tick in ticks])
         inset.set(xlim=window, yticks=[])
-        inset.locator_params(axis="x", nbins=3)
-        inset.ticklabel_format(axis="x", useOffset=False)
         inset.tick_params(labelsize="small", length=2, pad=1)
     return ax
 

@@ -30,9 +30,10 @@ def _tame(ax: Axes, axis: str, values: np.ndarray, floor: float) -> None:
     if typical and np.abs(values).max() > OUTLIER * typical:
         threshold = 10.0 ** np.round(np.log10(typical))
         (ax.set_xscale if axis == "x" else ax.set_yscale)("symlog", linthresh=threshold, subs=range(2, 10))
-        ticks = threshold * np.array([0.5, *10.0 ** np.arange(np.log10(np.abs(values).max() / threshold) + 1)])
+        ticks = threshold * 10.0 ** np.arange(np.log10(np.abs(values).max() / threshold) + 1)
+        short = [side * threshold / 2 for side in (-1, 1) if (side * values).max() < threshold]
         scale = ax.xaxis if axis == "x" else ax.yaxis
-        scale.set_major_locator(FixedLocator([*-ticks[::-1], 0, *ticks]))
+        scale.set_major_locator(FixedLocator(sorted([*-ticks, 0, *short, *ticks])))
         scale.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
 
 
@@ -76,7 +77,9 @@ def plot_hessian(spectra: Mapping[str, Spectrum], ax: Axes | None = None) -> Axe
     values = np.concatenate([spectrum.eigenvalues.real for spectrum in spectra.values()])
     _tame(ax, "y", values, 1e-4 * np.abs(values).max(initial=0))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6, min_n_ticks=1))
-    ax.set(xlabel="rank", ylabel="Hessian eigenvalue")
+    ax.set(
+        xlabel="rank", ylabel="Hessian eigenvalue", xlim=(0.3, max(len(s.eigenvalues) for s in spectra.values()) + 0.7)
+    )
     ax.set_title(plain(next(iter(spectra.values())).player), fontsize="medium")
     return _finish(ax, spectra)
 

@@ -8,10 +8,8 @@ from typing import Any
 import numpy as np
 
 from landscape.files import PathLike, atomic_write
-from landscape.results.analysis import Analysis
+from landscape.results.analysis import Analysis, Archetype
 from landscape.results.comparison import Comparison
-from landscape.results.path import PathAngle
-from landscape.results.solution import Solution
 from landscape.results.spectrum import Spectrum
 
 Rows = Iterator[dict[str, Any]]
@@ -45,8 +43,8 @@ def _spectrum_rows(labels: Mapping[str, Any], spectrum: Spectrum) -> Rows:
     return _rows(labels, **parts, residual=spectrum.residuals)
 
 
-def archetype_rows(kinds: Mapping[str, tuple[Solution, PathAngle]]) -> Rows:
-    for name, (_, path) in kinds.items():
+def archetype_rows(kinds: Mapping[str, Archetype]) -> Rows:
+    for name, (_, _, path) in kinds.items():
         yield from _rows({"field": name}, alpha=path.alpha, cosine=path.cosine, norm=path.norm)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from landscape.results.path import PathAngle
 from landscape.results.record import Record
 from landscape.results.spectrum import Spectrum
 from landscape.results.spread import Bands
@@ -21,13 +22,21 @@ def score_label(name: str) -> str:
     return " ".join(_SCORE_NAMES.get(word, word) for word in name.replace("inception", "Inception").split("_"))
 
 
+class Archetype(NamedTuple):
+    """The field matrix·w in the plane, and the path between two `ends`."""
+
+    matrix: np.ndarray
+    ends: np.ndarray
+    path: PathAngle
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Walk(Record):
     """What the generator makes along the path, from the same latents at each α.
 
     Attributes:
         samples: A few for each α: images as bytes, or points. None for other kinds of data.
-        real: Some of the data, likewise.
+        real: Some of the data, likewise. None in an exported run, unless it is a built-in mixture.
         scores: By name, with one value for each α.
     """
 

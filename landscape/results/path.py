@@ -89,15 +89,21 @@ class PathAngle(Record):
                 found.append(Bump(*map(float, (alpha[index], cosine[index], prominence, width))))
         return max((b for b in found if b.width <= WIDEST_BUMP), key=lambda bump: bump.prominence, default=None)
 
+    def _dip(self) -> str:
+        """Only the second half counts, since small initial weights give a small field too."""
+        late = np.flatnonzero(self.alpha >= 0.5)
+        if late.size:
+            lowest = late[self.norm[late].argmin()]
+            alpha, norm, before = self.alpha[lowest], self.norm[lowest], self.norm[late[self.alpha[late] <= 1]]
+            if abs(alpha - 1) <= NEAR_END and norm < before.max(initial=0) / 2:
+                close = ": training got close to a stationary point" if norm < before.max() / 10 else ""
+                return f"It dips at the end, to {norm:.3g} at α = {alpha:.4g}{close}."
+        return "It has no dip at the end."
+
     def summary(self) -> str:
-        lowest, highest = self.norm.argmin(), self.norm.argmax()
-        dips = abs(self.alpha[lowest] - 1) <= NEAR_END and self.norm[lowest] < np.median(self.norm) / 2
         lines = [
             f"Path-angle at {len(self.alpha)} values of α, on a sample of {self.settings['samples']:,}",
-            f"  Norm: least {self.norm[lowest]:.3g} at α = {self.alpha[lowest]:.4g}, most {self.norm[highest]:.3g}. "
-            + (
-                "It dips at the end: training got close to a stationary point." if dips else "It has no dip at the end."
-            ),
+            f"  Norm: from {self.norm.min():.3g} to {self.norm.max():.3g}. {self._dip()}",
             f"  Cosine: from {self.cosine.min():.3g} to {self.cosine.max():.3g}; positive is towards the end.",
         ]
         if (switch := self.sign_switch) is not None:

@@ -64,10 +64,11 @@ class Bands(Record):
             sum(p.bump is not None for p in self.paths),
             sum(p.sign_switch is not None for p in self.paths),
         )
-        low, median, high = self.cosine[:, (peak := self.cosine[1].argmax())]
+        low, median, high = self.cosine[:, (peak := np.where(self.alpha >= 0.5, self.cosine[1], -2).argmax())]
         return (
             f"Of {len(self.paths)} paths, {bumps} have a bump and {switches} a sign switch near the end\n"
-            f"  Peak median cosine: {median:.3g} (quartiles {low:.3g}, {high:.3g}), at α = {self.alpha[peak]:.4g}."
+            f"  Peak median cosine in the second half: {median:.3g} (quartiles {low:.3g}, {high:.3g}), "
+            f"at α = {self.alpha[peak]:.4g}."
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -2,8 +2,10 @@
 
 import shlex
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from landscape.data.mixtures import MIXTURES
 from landscape.errors import LandscapeError
 from landscape.files import PathLike, atomic_write
 from landscape.games.checkpoint import Checkpoint
@@ -18,7 +20,8 @@ from landscape.training.train import require_unused
 def export(run: PathLike, out: PathLike) -> Run:
     """Copy a run's settings, log, last samples, first and last weights and stored analysis into the new folder `out`.
 
-    Optimiser state is left out, so the copy cannot be resumed, and paths are cut down to file names.
+    Optimiser state is left out, so the copy cannot be resumed, and so are the analysis's rows of real data.
+    Paths are cut down to file names.
     """
     source, folder = Run(run), Path(out).expanduser()
     require_unused(folder)
@@ -34,6 +37,8 @@ def export(run: PathLike, out: PathLike) -> Run:
     commands = [] if source.facts.get("monitor") else [_training_command(settings, folder.name)]
     with suppress(LandscapeError):
         if is_of(analysis := Analysis.load(source.path / STORED), facts):
+            if analysis.walk and (settings.data or settings.dataset not in MIXTURES):
+                analysis = replace(analysis, walk=replace(analysis.walk, real=None))
             analysis.save(folder / STORED)
             flags = [f"--{name.replace('_', '-')}={analysis.settings[name]}" for name in analysis.settings["chosen"]]
             commands.append(["landscape", "figures", f"runs/{folder.name}", *flags])
