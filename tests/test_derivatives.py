@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import assert_jacobian_is_right, direction, mlp, relative_error, small_gan
+from helpers import assert_jacobian_is_right, direction, finite_difference, mlp, relative_error, small_gan
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
@@ -349,3 +349,11 @@ def test_batch_norm_is_right_to_the_third_derivative(shape):
     assert torch.autograd.gradcheck(layer, inputs)
     assert torch.autograd.gradcheck(gradient, inputs)
     assert torch.autograd.gradgradcheck(gradient, inputs, fast_mode=True)
+
+
+def test_wide_linear_layers_in_single_precision_match_double():
+    wide = small_gan(mlp(4, 256, 256, 1), mlp(3, 256, 256, 4), rows=128, batch_size=128, loss="wgan-gp")
+    batch, u = wide.batches[0], direction(wide)
+    wide = wide.replace(latent=batch.latent, penalty_at="real")
+    networks = {name: copy.deepcopy(getattr(wide, name)).float() for name in wide.players}
+    assert relative_error(ls.jacobian(wide.replace(**networks)).matvec(u), finite_difference(wide, u)) < 1e-4

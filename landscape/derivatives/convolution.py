@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.nn.grad import conv2d_weight
 
 IMAGE, WEIGHT, FEATURES = range(3)
+WIDE = 64  # the shortest side of a matrix for which the choice of kernel matters
 
 
 class Geometry(NamedTuple):
@@ -40,15 +41,24 @@ def _from_rows(rows: Tensor, shape: tuple[int, ...]) -> Tensor:
     return rows.view(shape[0], shape[2], shape[3], shape[1]).permute(0, 3, 1, 2)
 
 
+def _inner(a: Tensor, b: Tensor) -> Tensor:
+    """a·bᵀ. `matmul` goes to MKL, which leaves the widest instructions of AMD's processors unused."""
+    large = min(len(a), *b.shape) >= WIDE and a.numel() * len(b) >= 2**22
+    cheap = a.is_contiguous() or a.shape[1] <= 1024  # oneDNN copies a transposed operand
+    if large and cheap and a.is_cpu and a.dtype == torch.float32 and torch.backends.mkldnn.is_available():
+        return torch.ops.mkldnn._linear_pointwise(a, b, None, "none", [], "")
+    return a @ b.T
+
+
 def _features(x: Tensor, w: Tensor, form: Geometry) -> Tensor:
     if form.dense:
-        return (_rows(x) @ _rows(w).T)[:, :, None, None]
+        return _inner(_rows(x), _rows(w))[:, :, None, None]
     return functional.conv2d(channels_last(x), channels_last(w), None, form.stride, form.padding)
 
 
 def _image(w: Tensor, y: Tensor, form: Geometry) -> Tensor:
     if form.dense:
-        return _from_rows(y.flatten(1) @ _rows(w), form.image)
+        return _from_rows(_inner(y.flatten(1), _rows(w).T), form.image)
     if y.is_cpu and form.image[1] == 1:  # oneDNN takes five times as long for one channel
         patches = torch.bmm(w.flatten(1).T.expand(len(y), -1, -1), y.flatten(2))
         return functional.fold(patches, form.image[2:], form.weight[2:], 1, form.padding, form.stride)
@@ -58,7 +68,7 @@ def _image(w: Tensor, y: Tensor, form: Geometry) -> Tensor:
 
 def _weight(x: Tensor, y: Tensor, form: Geometry) -> Tensor:
     if form.dense:
-        return _from_rows(y.flatten(1).T @ _rows(x), form.weight)
+        return _from_rows(_inner(y.flatten(1).T, _rows(x).T), form.weight)
     return conv2d_weight(channels_last(x), form.weight, channels_last(y), form.stride, form.padding)
 
 
@@ -146,3 +156,10 @@ def conv_transpose2d(
     sides = ((input.shape[2 + i] - 1) * stride[i] - 2 * padding[i] + weight.shape[2 + i] + extra[i] for i in (0, 1))
     form = Geometry((len(input), weight.shape[1], *sides), weight.shape, stride, padding)
     return _with_bias(contract(IMAGE, {WEIGHT: weight, FEATURES: input}, form), bias)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
+    if input.ndim != 2 or weight.ndim != 2 or min(weight.shape) < WIDE or not input.is_cpu:
+        return NotImplemented
+    y = conv2d(input[:, :, None, None], weight[:, :, None, None], bias)
+    return y if y is NotImplemented else y.flatten(1)

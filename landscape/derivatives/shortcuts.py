@@ -66,6 +66,7 @@ def _contiguous_draw(draw: Any, input: Tensor, **options: Any) -> Tensor:
 LAYOUT_SHORTCUTS: Rules = {
     torch.conv2d: convolution.conv2d,
     torch.conv_transpose2d: convolution.conv_transpose2d,
+    functional.linear: convolution.linear,
     Tensor.view: view,
     functional.dropout: dropout,
     **{draw: partial(_contiguous_draw, draw) for draw in (torch.randn_like, torch.rand_like)},
