@@ -22,4 +22,5 @@ test: install
 bench: install
 	$(BIN)/pytest tests/test_scale.py -k Cuda
 	$(BIN)/python benchmarks/analyses.py $(BENCH)
+	$(BIN)/python benchmarks/memory.py $(BENCH)
 	$(BIN)/python benchmarks/training.py $(BENCH)

@@ -19,9 +19,10 @@ CASES = {
     "dcgan-nsgan": {"dataset": "mnist", "loss": "nsgan", "lr": 5e-4, "batch_size": 32, "steps": 600, **QUICK},
     "dcgan-wgan-gp": {"dataset": "mnist", "loss": "wgan-gp", "lr": 5e-4, "batch_size": 32, "steps": 600, **QUICK},
     "resnet": {"dataset": "cifar10", "loss": "wgan-gp", "width": 12, "lr": 5e-4, "steps": 300, **QUICK},
-    "mog-nsgan": {"dataset": "mog", "loss": "nsgan", "steps": 3000, "tail": 0},
-    "mog-wgan-gp": {"dataset": "mog", "loss": "wgan-gp", "steps": 3000, "tail": 0},
+    "mlp": {"model": str(Path(__file__).with_name("mlp.py")), "lr": 3e-4, "steps": 3000, **QUICK}
+    | {"optimizer": "alt-adam", "betas": (0.5, 0.99)},
 }
+SHIPPED = [f"checkpoints/{name}" for name in ("mnist-nsgan", "mnist-wgan-gp", "mog-nsgan", "mog-wgan-gp")]
 
 
 class Bench:
@@ -108,7 +109,7 @@ def row(work, theirs, ours, remark=""):
 
 def main():
     add = (options := parser(__doc__)).add_argument
-    add("cases", nargs="*", default=list(CASES), help=f"run folders, or of {', '.join(CASES)}")
+    add("cases", nargs="*", default=[*CASES, *SHIPPED], help=f"run folders, or of {', '.join(CASES)}")
     add("--model", nargs=3, metavar=("FILE", "START", "END"), help="a model file for MNIST, in place of the cases")
     add("--only", choices=["path", "spectra"])
     add("--path-samples", type=int, default=5000)
@@ -129,10 +130,11 @@ def main():
             words = ["--model", case, "--start", start, "--end", end, *data]
         else:
             start = end = Path("runs/bench", case) if case in CASES else Path(case)
+            dataset = CASES[case].get("dataset") if case in CASES else ls.Run(end).settings.dataset
+            data = vars(options).get(dataset or "mnist")
             if case in CASES:
-                data = vars(options).get(CASES[case]["dataset"])
                 ls.train(out=end, resume=True, data=data, device=options.device, **CASES[case])
-            game, words = ls.Run(end).game(device=options.device), [str(end)]
+            game, words = ls.Run(end).game(data=data, device=options.device), [str(end), *["--data", data] * bool(data)]
         if options.plain_layers:
             game = game.replace(discriminator=plain(game.discriminator))
         print(case, game, flush=True)
