@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test bench
+.PHONY: install figures demo test bench
 
 install: .venv/installed
 
@@ -9,6 +9,9 @@ install: .venv/installed
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@
+
+figures: install
+	$(BIN)/landscape figures checkpoints/*/ --out runs/figures
 
 demo: install
 	$(BIN)/landscape demo
