@@ -357,3 +357,9 @@ def test_wide_linear_layers_in_single_precision_match_double():
     wide = wide.replace(latent=batch.latent, penalty_at="real")
     networks = {name: copy.deepcopy(getattr(wide, name)).float() for name in wide.players}
     assert relative_error(ls.jacobian(wide.replace(**networks)).matvec(u), finite_difference(wide, u)) < 1e-4
+
+
+def test_a_wide_layer_may_get_no_rows():
+    layer, x = nn.Linear(64, 64), torch.randn(8, 64).abs()
+    game = ls.Game({"w": layer}, lambda x: {"w": layer(x[x[:, 0] > 0]).sum() + layer.bias.sum()}, [x, -x])
+    assert ls.field(game)[-64:].tolist() == [5] * 64

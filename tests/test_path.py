@@ -60,6 +60,12 @@ def test_neighbours_cancel_noise_that_the_batches_share():
     assert np.median(path.samples) < 20  # alone, a point would need over 30
 
 
+def test_a_span_that_is_not_round_gets_no_twin_points():
+    game = small_gan()
+    path = ls.path_angle(game, None, shifted(game, direction(game), 0.1), span=(-1 / 3, 4 / 3))
+    assert np.diff(path.alpha).min() > 1e-6
+
+
 def test_a_field_that_jumps_is_flagged_and_covered_evenly():
     x, y = (nn.Parameter(torch.zeros(1)) for _ in "xy")
     game = ls.Game({"x": x, "y": y}, lambda _: {"x": (x - 0.437).abs(), "y": (y + 1).square()})

@@ -157,6 +157,25 @@ def test_an_export_leaves_out_your_data():
     run = ls.train("mog", "run", data="points.npy", **TINY)
     assert ls.analyse(run, k=1, ends=1).walk.real is not None
     assert ls.analyse(ls.export(run, "copy")).walk.real is None
+    assert not list(Path("copy").rglob("*.png"))
+
+
+def test_an_exports_bands_are_never_lost():
+    run = ls.train("mog", "run", **TINY)
+    ls.analyse(run, k=1, ends=2)
+    copy = ls.export(run, "copy")
+    assert len(ls.analyse(copy, k=2).bands.paths) == 2
+    with pytest.raises(ls.LandscapeError, match="no longer has"):
+        ls.analyse(copy, samples=5000)
+
+
+def test_an_export_does_not_take_a_strangers_model_file_for_its_own():
+    Path("model.py").write_text("import helpers\ngame = helpers.small_gan")
+    copy = ls.export(ls.train(model="model.py", out="run", steps=1, score="none"), "copy")
+    with pytest.raises(ls.LandscapeError, match=r"copy/model\.py"):
+        copy.game()
+    shutil.copy("model.py", "copy")
+    assert copy.game().samples == 12
 
 
 def test_a_study_goes_on_from_where_it_stopped(monkeypatch):

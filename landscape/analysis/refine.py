@@ -40,7 +40,7 @@ class Gap(NamedTuple):
 def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -> list[Reading]:
     """Readings across `span`: exact at 0 and 1, and elsewhere on as many batches as the tolerance needs."""
     low, high = span
-    beyond = [np.linspace(a, b, 2 + min(4, int((b - a) / 0.15))) for a, b in ((low, 0), (1, high))]
+    beyond = [np.linspace(a, b, 2 + min(4, int((b - a) / 0.15)))[1:-1] for a, b in ((low, 0), (1, high))]
     grid = {low, high, *np.concatenate([np.arange(1, 10) / 10, [0.95, 1.05], *beyond]).round(12).tolist()}
     inner = sorted(alpha for alpha in grid - {0, 1} if low <= alpha <= high)
     # A rough pass comes first, because the tolerance is a share of the cosine's range.

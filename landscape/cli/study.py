@@ -45,7 +45,7 @@ def figures(
     device: o.Device = None,
     as_json: o.Json = False,
 ) -> None:
-    """The paper's figures as PDF, PNG and CSV. What is missing is computed once, and options keep their last value."""
+    """The paper's figures as PDF, PNG and CSV. What is missing is computed once; a run keeps its last options."""
     from landscape.figures.paper import require_width
     from landscape.loading.model_file import game_from_file
     from landscape.sharding import first_process_first, rank

@@ -118,7 +118,8 @@ def _pair(value: Any) -> tuple[int, int]:
 
 def _ordinary(x: Tensor, padding: Any, dilation: Any, groups: int) -> bool:
     autocast = torch.is_autocast_enabled(x.device.type)
-    return x.ndim == 4 and groups == 1 and _pair(dilation) == (1, 1) and not isinstance(padding, str) and not autocast
+    plain = groups == 1 and _pair(dilation) == (1, 1) and not isinstance(padding, str)
+    return x.ndim == 4 and len(x) > 0 and plain and not autocast
 
 
 def _with_bias(y: Tensor, bias: Tensor | None) -> Tensor:

@@ -118,8 +118,8 @@ def _emptiest(alpha: np.ndarray, curves: Mapping[Axes, np.ndarray]) -> tuple[flo
         points.append(
             (ax.transData - ax.transAxes).transform(np.column_stack([dense, np.interp(dense, alpha, values)]))
         )
-    size, labels = np.array([0.42, 0.3]), np.array([0, 0.11])
-    corners = np.stack(np.meshgrid(np.linspace(0.05, 0.53, 13), np.linspace(0.13, 0.67, 19)), -1).reshape(-1, 1, 2)
+    size, labels = np.array([0.4, 0.3]), np.array([0.04, 0.11])
+    corners = np.stack(np.meshgrid(np.linspace(0.05, 0.45, 11), np.linspace(0.13, 0.67, 19)), -1).reshape(-1, 1, 2)
     outside = np.maximum(corners - labels - np.concatenate(points), np.concatenate(points) - corners - size).max(2)
     x, y = corners[np.nansum(np.minimum(outside, 0.06) - 10 * (outside < 0), axis=1).argmax(), 0]
     return x, y, size[0], size[1]

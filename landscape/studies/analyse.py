@@ -19,6 +19,7 @@ from landscape.loading.load import load
 from landscape.loading.read import read
 from landscape.loading.series import list_checkpoints
 from landscape.results.analysis import Analysis
+from landscape.results.spread import Bands
 from landscape.runtime import Device
 from landscape.sharding import first_process_first, rank
 from landscape.studies.walk import walk
@@ -75,17 +76,26 @@ def _of_run(run: Run, given: dict[str, int], data: PathLike | None, device: Devi
 
     game = build() if data else None
     facts = identity(run) | {"data": data_fingerprint(game) if game else run.facts.get("data")}
+    stored, paths = None, None
     with suppress(LandscapeError):  # absent or damaged: it is computed again
         stored = Analysis.load(run.path / STORED)
+    if stored:
         if is_of(stored, facts | given):
             return stored
         given = {name: stored.settings[name] for name in stored.settings["chosen"]} | given
+        if not {path.settings["end_step"] for path in stored.bands.paths} <= set(run.steps):
+            if not is_of(stored, facts | {name: given[name] for name in ("ends", "samples") if name in given}):
+                raise LandscapeError(
+                    f"{run.path / STORED} holds paths to checkpoints that the run no longer has, and they were made "
+                    "with other weights, data or options. To replace them, move that file away."
+                )
+            paths = stored.bands
     try:
         game = game or build()
     except LandscapeError as error:
         raise LandscapeError(f"{run.path} has no stored results for these weights and options. {error}") from error
     cache = (run.path / STORED).with_name("cache")
-    result = _compute(game, run.path, run.settings, given, cache if rank() else make_folder(cache), progress)
+    result = _compute(game, run.path, run.settings, given, cache if rank() else make_folder(cache), progress, paths)
     about = {"dataset": run.settings.dataset, "group": hashlib.sha256(run.group.encode()).hexdigest()[:16]}
     result = replace(result, settings={**result.settings, **facts, **about})
     if rank() == 0:
@@ -100,8 +110,8 @@ def identity(run: Run) -> dict[str, Any]:
         for name, tensor in read(run.checkpoint(step)).tensors.items():
             if name.startswith("weights"):
                 digest.update(name.encode() + tensor.double().contiguous().numpy().tobytes())
-    model = Path(run.settings.model or "")
-    code = {"model": hashlib.sha256(model.read_bytes()).hexdigest()[:16]} if model.is_file() else {}
+    model = run.model
+    code = {"model": hashlib.sha256(model.read_bytes()).hexdigest()[:16]} if model and model.is_file() else {}
     return {"weights": digest.hexdigest()[:24]} | code
 
 
@@ -118,7 +128,13 @@ def end_steps(folder: Path, ends: int) -> list[int]:
 
 
 def _compute(
-    game: Game, folder: Path, scoring: Settings, given: dict[str, int], store: PathLike | None, progress: bool
+    game: Game,
+    folder: Path,
+    scoring: Settings,
+    given: dict[str, int],
+    store: PathLike | None,
+    progress: bool,
+    paths: Bands | None = None,
 ) -> Analysis:
     options = DEFAULTS | given
 
@@ -131,6 +147,7 @@ def _compute(
 
     first, *last = end_steps(folder, options["ends"])
     start, end, lines, points = checkpoint(first), checkpoint(last[-1]), sampled("samples"), sampled("spectrum_samples")
+    sizes = {"samples": lines.samples, "spectrum_samples": points.samples}
     shared: dict[str, Any] = {"store": store, "progress": progress}
 
     def top(at: Checkpoint, player: str | None = None) -> Any:
@@ -139,9 +156,12 @@ def _compute(
     with first_process_first():
         along = walk(game, start, end, scoring, **shared) if isinstance(game, GAN) and rank() == 0 else None
     return Analysis(
-        bands=bands(path_angle(lines, start, checkpoint(step), **shared) for step in last),
+        bands=paths or bands(path_angle(lines, start, checkpoint(step), **shared) for step in last),
         jacobian={"start": top(start), "end": top(end)},
         hessians={name: top(end, name) for name in game.players},
         walk=along,
-        settings=options | {"chosen": list(given), "step": last[-1], "loss": game.settings().get("loss")},
+        settings=options
+        | sizes
+        | given
+        | {"chosen": list(given), "step": last[-1], "loss": game.settings().get("loss")},
     )

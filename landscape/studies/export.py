@@ -13,14 +13,14 @@ from landscape.loading.read import read
 from landscape.results.analysis import Analysis
 from landscape.studies.analyse import STORED, identity, is_of
 from landscape.training.run import Run
-from landscape.training.settings import Settings, portable, resolve
+from landscape.training.settings import IMAGE_CHANNELS, Settings, portable, resolve
 from landscape.training.train import require_unused
 
 
 def export(run: PathLike, out: PathLike) -> Run:
     """Copy a run's settings, log, last samples, first and last weights and stored analysis into the new folder `out`.
 
-    Optimiser state is left out, so the copy cannot be resumed, and so are the analysis's rows of real data.
+    Optimiser state is left out, so the copy cannot be resumed, and so is whatever shows real data.
     Paths are cut down to file names.
     """
     source, folder = Run(run), Path(out).expanduser()
@@ -30,14 +30,16 @@ def export(run: PathLike, out: PathLike) -> Run:
     for step in (source.steps[0], source.steps[-1]):
         saved = read(source.checkpoint(step)).native or {}
         Checkpoint(saved["weights"], step=step).save(copy.checkpoint(step))
-    for path in (source.path / "log.csv", *sorted(source.path.glob("samples/*.png"))[-1:]):
+    generated = settings.dataset in MIXTURES and not settings.data
+    shown = generated or settings.dataset in IMAGE_CHANNELS  # a picture of points has the real ones in it
+    for path in (source.path / "log.csv", *sorted(source.path.glob("samples/*.png"))[-1:] * shown):
         if path.exists():
             with atomic_write(folder / path.relative_to(source.path)) as stream:
                 stream.write(path.read_bytes())
     commands = [] if source.facts.get("monitor") else [_training_command(settings, folder.name)]
     with suppress(LandscapeError):
         if is_of(analysis := Analysis.load(source.path / STORED), facts):
-            if analysis.walk and (settings.data or settings.dataset not in MIXTURES):
+            if analysis.walk and not generated:
                 analysis = replace(analysis, walk=replace(analysis.walk, real=None))
             analysis.save(folder / STORED)
             flags = [f"--{name.replace('_', '-')}={analysis.settings[name]}" for name in analysis.settings["chosen"]]

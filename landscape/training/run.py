@@ -80,6 +80,11 @@ class Run:
         """Text that is equal for runs which differ only in their seed, or in where their files lie."""
         return f"{portable(self.settings).model_dump_json(exclude=_INCIDENTAL, exclude_defaults=True)} {self.data}"
 
+    @property
+    def model(self) -> Path | None:
+        """The model file. An exported run knows only its name, and looks for it in its own folder."""
+        return self.path / self.settings.model if self.settings.model else None
+
     def checkpoint(self, step: int) -> Path:
         return self.path / "checkpoints" / f"step-{step:07d}.pt"
 
@@ -90,7 +95,7 @@ class Run:
         """
         if not (self.settings.dataset or self.settings.model):
             raise LandscapeError(f"{self.path} was recorded from your own loop, so name its model file with --model.")
-        game = build_game(self.settings.model_copy(update=tidy({"data": data})), device)
+        game = build_game(self.settings.model_copy(update=tidy({"data": data, "model": self.model})), device)
         read = self.settings.data or self.settings.dataset in IMAGE_CHANNELS
         if data is None and read and data_fingerprint(game) != self.facts.get("data"):
             raise LandscapeError(
