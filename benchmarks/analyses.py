@@ -79,8 +79,8 @@ class Bench:
     def spectra(self):
         game, batches = self.sample(self.options.spectrum_samples)
 
-        def three(**options):
-            return [ls.spectrum(game, self.ends[1], 20, p, progress=False, **options) for p in (None, *game.players)]
+        def three(k=20, **options):
+            return [ls.spectrum(game, self.ends[1], k, p, progress=False, **options) for p in (None, *game.players)]
 
         ours, found = timed(three)
         for name, net in self.nets.items():
@@ -88,12 +88,17 @@ class Bench:
         theirs, _ = timed(lambda: self.baseline["spectra"](self.nets, batches, game.objective.loss))
         remark = f"{game.samples} samples; products {[s.products for s in found]}"
         if self.options.exact_spectra:
-            pairs = [(s.eigenvalues[:20], t.eigenvalues) for s, t in zip(found, three(tol=1e-4), strict=True)]
-            misses = [np.abs(a[:, None] - b) / np.abs(b) for a, b in pairs]
-            remark += f"; worst error {max(max(m.min(1).max(), m[:, :18].min(0).max()) for m in misses):.1e}"
+            errors = [error(s.eigenvalues, t.eigenvalues) for s, t in zip(found, three(25, tol=1e-4), strict=True)]
+            remark += f"; worst error {max(errors):.1e}"
         row("spectra", theirs, ours, remark + ("" if all(s.converged for s in found) else "; NOT CONVERGED"))
         if self.options.command_line:
             row("spectra, command", theirs, self.command("spectrum", "--end-only", f"--samples={game.samples}"))
+
+
+def error(found, exact):
+    """Relative, and by rank as well as by position, so that a skipped eigenvalue counts."""
+    nearest = (np.abs(found[:, None] - exact) / np.abs(exact)).min(1)
+    return max(nearest.max(), np.abs(np.abs(found / exact[: len(found)]) - 1).max())
 
 
 def plain(network):
@@ -116,7 +121,7 @@ def main():
     add("--spectrum-samples", type=int, default=1000)
     add("--checks", type=int, default=8, help="α at which the path is compared with exact evaluation")
     add("--baseline-points", type=int, default=2, help="of its 100, which all cost the same, to time")
-    add("--exact-spectra", action="store_true", help="also solve to 1e-4, to measure the error")
+    add("--exact-spectra", action="store_true", help="also solve for 25 values to 1e-4, to measure the error")
     add("--command-line", action="store_true", help="also time the commands, start-up and figures included")
     add("--plain-layers", action="store_true", help="run the mixture's critic as an ordinary nn.Sequential")
     add("--baseline", default=str(Path(__file__).with_name("baseline.py")))

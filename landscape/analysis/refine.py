@@ -109,12 +109,14 @@ def joining_errors(readings: list[Reading]) -> list[Gap]:
 
 
 def _bend(x: np.ndarray, y: np.ndarray, jumps: np.ndarray) -> np.ndarray:
-    """How far the parabolas through each interval and one neighbour leave its chord; for a jump, its height."""
+    """How far the parabolas through each interval and one neighbour leave its chord; for a jump, its height.
+
+    Parabolas that bend opposite ways are a sign of a wiggle, and their distance from each other counts.
+    """
     widths = np.diff(x)
-    curvature = np.abs(np.diff(np.diff(y) / widths)) / (widths[1:] + widths[:-1]) * ~(jumps[1:] | jumps[:-1])
-    return np.where(
-        jumps, np.abs(np.diff(y)), np.maximum(np.append(curvature, 0), np.append(0, curvature)) * widths**2 / 4
-    )
+    curvature = np.diff(np.diff(y) / widths) / (widths[1:] + widths[:-1]) * ~(jumps[1:] | jumps[:-1])
+    spread = np.ptp([np.append(curvature, 0), np.append(0, curvature), 0 * widths], axis=0)
+    return np.where(jumps, np.abs(np.diff(y)), spread * widths**2 / 4)
 
 
 def _dip(left: Reading, right: Reading) -> Gap:

@@ -9,6 +9,8 @@ from torch import Tensor
 
 from landscape.solvers.problem import SCORES, Eigenpairs, Problem, length
 
+CROWDING = 0.05  # residuals must be this share of the usual distance between the last values
+
 
 def basis_sizes(k: int) -> tuple[int, int]:
     """The fewest basis vectors that can find `k` eigenvalues, and as many as are of use."""
@@ -151,6 +153,14 @@ class _Space:
         return torch.complex(coordinates.real.T.to(basis) @ basis, coordinates.imag.T.to(basis) @ basis)
 
 
+def _tolerance(problem: Problem, values: np.ndarray) -> float:
+    """Two eigenvalues closer than the residual pass for one, which is likely where they crowd."""
+    last = values[len(values) // 2 :]
+    gaps = np.abs(np.diff(np.sort(np.abs(last[last.imag >= 0]))))
+    usual = gaps.mean() / (np.abs(last).mean() or 1) if gaps.size else 1.0
+    return float(np.clip(CROWDING * usual, min(problem.tol, 2e-4), problem.tol))
+
+
 def _iterate(space: _Space) -> None:
     problem = space.problem
     fewest = basis_sizes(problem.k)[0]
@@ -163,7 +173,7 @@ def _iterate(space: _Space) -> None:
         problem.report(problem.products, max(expected, problem.products + 1))
         if not closed and problem.products < next_test:
             continue
-        values, _, errors, radius = space.ritz()
+        values, coordinates, errors, radius = space.ritz()
         if closed:
             # Each closed run finds one more copy of every eigenvalue; go on while the copies change the answer.
             scores = SCORES[problem.which](values)[: problem.k]
@@ -173,7 +183,12 @@ def _iterate(space: _Space) -> None:
             closed_scores = scores if len(scores) == problem.k else None
             next_test, closed_at = max(fewest, 2 * problem.products - closed_at + 2), problem.products
             continue
-        excess = problem.relative(errors, values, radius).max() / problem.tol
+        # What the space itself lacks shrinks with more products, unlike rounding error, so more is asked of it.
+        lacking = (space.small[space.m, : space.m].to(coordinates.dtype) @ coordinates).abs().numpy()
+        excess = max(
+            problem.relative(errors, values, radius).max() / problem.tol,
+            problem.relative(lacking, values, radius / 10).max() / _tolerance(problem, values),
+        )
         if excess <= 1 and not problem.may_have_missed(values):
             return
         excess = max(excess, 10 * problem.may_have_missed(values))
