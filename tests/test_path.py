@@ -66,13 +66,14 @@ def test_a_span_that_is_not_round_gets_no_twin_points():
     assert np.diff(path.alpha).min() > 1e-6
 
 
-def test_a_field_that_jumps_is_flagged_and_covered_evenly():
+@pytest.mark.parametrize("jumps", [[0.437], [0.137, 0.437, 0.737]])
+def test_a_jump_is_flagged_and_many_are_covered_evenly(jumps):
     x, y = (nn.Parameter(torch.zeros(1)) for _ in "xy")
-    game = ls.Game({"x": x, "y": y}, lambda _: {"x": (x - 0.437).abs(), "y": (y + 1).square()})
+    game = ls.Game({"x": x, "y": y}, lambda _: {"x": (x - torch.tensor(jumps)).abs().sum(), "y": (y + 1).square()})
     path = ls.path_angle(game, None, np.ones(2))
     assert not path.resolved
-    assert np.diff(path.alpha).max() < 0.03
-    assert np.diff(path.alpha)[np.searchsorted(path.alpha, 0.437) - 1] < 1e-3
+    assert (np.diff(path.alpha).max() < 0.03) == (len(jumps) > 1)
+    assert np.diff(path.alpha)[np.searchsorted(path.alpha, jumps) - 1].max() < 1e-3
 
 
 def test_a_smaller_tolerance_tightens_the_error_and_too_few_points_are_flagged():

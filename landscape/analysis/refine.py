@@ -20,11 +20,8 @@ SAMPLING, JOINING = 0.8, 0.5  # shares of the tolerance for two errors that seld
 OWN = 0.55  # the share for the sampling error that one reading adds, which leaves room for those that build on it
 ODD_BATCH = 5  # if the batches left out raise the variance so many times, the others say nothing of them
 NARROWEST = 2e-6
-JUMP_WIDTH, JUMP_SPEED = (
-    1e-3,
-    30,
-)  # so narrow a gap holds a jump if the field crosses it this many times faster than usual
-RAGGED_SPACING = 0.013  # about the paper's, which is all that can be done for a curve with jumps
+JUMP_WIDTH, JUMP_SPEED = 1e-3, 30  # so narrow a gap holds a jump if the field crosses it so much faster than usual
+RAGGED_JUMPS, RAGGED_SPACING = 3, 0.013  # so many jumps suggest more, and the curve gets about the paper's spacing
 SHARP_TURN = 0.5  # the cosine between neighbouring fields below which the field may pass near zero between them
 
 
@@ -77,7 +74,7 @@ def refine(read: Read, span: tuple[float, float], tolerance: float, most: int) -
         ordered = [readings[alpha] for alpha in sorted(readings)]
         gaps = joining_errors(ordered)
         excess = excesses(ordered, gaps, tolerance)
-        if any(gap.jump for gap in gaps):
+        if sum(gap.jump for gap in gaps) >= RAGGED_JUMPS:
             excess = np.maximum(excess, np.diff(sorted(readings)) * JOINING / RAGGED_SPACING)
         # The worst gaps go first: splitting them often settles their neighbours.
         worst = [index for index in np.argsort(-excess) if excess[index] > max(JOINING, excess.max() / 2)]
