@@ -27,7 +27,7 @@ def main():
     (options := parser(__doc__)).add_argument("run", nargs="?", default="runs/bench/dcgan-nsgan")
     options = options.parse_args()
     print(hardware(options.device))
-    for work, sizes in (("path", (5000, 50_000)), ("spectrum", (1000, 5000, 10_000))):
+    for work, sizes in (("path", (5000, 50_000)), ("spectrum", (1000, 4000, 10_000))):
         for samples in sizes:
             process = multiprocessing.get_context("spawn").Process(target=measure, args=(work, samples, options))
             process.start()

@@ -28,7 +28,7 @@ def _tame(ax: Axes, axis: str, values: np.ndarray, floor: float) -> None:
     """Keep a few huge values from flattening the rest."""
     typical = max(float(np.median(np.abs(values))), floor) if values.size else 0
     if typical and np.abs(values).max() > OUTLIER * typical:
-        threshold = 10.0 ** np.round(np.log10(typical))
+        threshold = 10.0 ** round(float(np.log10(typical)))
         (ax.set_xscale if axis == "x" else ax.set_yscale)("symlog", linthresh=threshold, subs=range(2, 10))
         ticks = threshold * 10.0 ** np.arange(np.log10(np.abs(values).max() / threshold) + 1)
         short = [side * threshold / 2 for side in (-1, 1) if (side * values).max() < threshold]
