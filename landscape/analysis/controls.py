@@ -17,8 +17,6 @@ from landscape.results.reading import Reading
 def sampling_errors(pulls: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """95% bounds on the distance between the mean of the first batches, whose `pulls` are given, and that of all."""
     taken = len(pulls)
-    if taken == len(weights):
-        return np.zeros(pulls.shape[1])
     share = weights[:taken].sum()
     deviations = (pulls - np.average(pulls, 0, weights[:taken])) * weights[:taken, None] / share
     return stdtrit(taken - 1, 0.975) * np.sqrt((1 - share) * (deviations**2).sum(0) * taken / (taken - 1))
