@@ -5,8 +5,8 @@ import argparse
 import numpy as np
 
 import landscape as ls
-from landscape.training.build import build_game
-from landscape.training.trainer import Trainer
+from landscape.experiments.training.build import build_game
+from landscape.experiments.training.trainer import Trainer
 
 options = argparse.ArgumentParser(description=__doc__)
 options.add_argument("run")

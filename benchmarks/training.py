@@ -8,10 +8,10 @@ from analyses import plain, row
 from baseline import critic_loss, generator_loss
 from common import hardware, parser, timed
 
+from landscape.experiments.settings import resolve
+from landscape.experiments.training.build import build_game
+from landscape.experiments.training.trainer import Trainer
 from landscape.runtime import reusing_memory
-from landscape.training.build import build_game
-from landscape.training.settings import resolve
-from landscape.training.trainer import Trainer
 
 CASES = [
     {"dataset": "mog", "loss": "nsgan"},

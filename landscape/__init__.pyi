@@ -6,36 +6,36 @@ from .analysis.path import path_angle
 from .analysis.spectrum import spectrum
 from .analysis.spread import bands, spread
 from .analysis.stability import stability
-from .data.images import read_images
-from .derivatives.field import field
-from .derivatives.jacobian import jacobian
+from .autodiff.field import field
+from .autodiff.jacobian import jacobian
+from .equilibria.adversarial import adversarial_game
+from .equilibria.equilibrium import attacked_accuracy, local_minmax
+from .equilibria.latent import blotto, chicken, latent_game, simplex_grid
+from .equilibria.minmax import matrix_game, minmax, named_game
+from .equilibria.solve import solve
 from .errors import CheckpointError, DerivativeError, DivergenceError, LandscapeError
-from .games.adversarial import adversarial_game
-from .games.checkpoint import Checkpoint
-from .games.game import Game
-from .games.gan import gan
-from .games.latent import blotto, chicken, latent_game, simplex_grid
-from .games.minmax import matrix_game, minmax, named_game
+from .experiments.compare import compare
+from .experiments.model_file import game_from_file
+from .experiments.monitor import Monitor
+from .experiments.report import report
+from .experiments.run import Run
+from .experiments.studies.analyse import analyse
+from .experiments.studies.export import export
+from .experiments.studies.publish import write_figures
+from .experiments.studies.study import study
+from .experiments.training.train import train
+from .game.checkpoint import Checkpoint
+from .game.game import Game
+from .gans.data.images import read_images
+from .gans.gan import gan
 from .loading.describe import inspect
 from .loading.load import load
-from .loading.model_file import game_from_file
 from .loading.series import list_checkpoints
-from .reports.pages import report
 from .results.analysis import Analysis
 from .results.path import PathAngle
 from .results.record import load_result
 from .results.spectrum import Spectrum
 from .sharding import sharded
-from .solving.equilibrium import attacked_accuracy, local_minmax
-from .solving.solve import solve
-from .studies.analyse import analyse
-from .studies.export import export
-from .studies.publish import write_figures
-from .studies.study import study
-from .training.compare import compare
-from .training.monitor import Monitor
-from .training.run import Run
-from .training.train import train
 
 __all__ = [
     "Analysis",

@@ -11,7 +11,7 @@ from helpers import digits
 from PIL import Image
 
 import landscape as ls
-from landscape.data.mixtures import MIXTURES
+from landscape.gans.data.mixtures import MIXTURES
 
 IMAGES, LABELS = digits(6)
 RGB = np.repeat(IMAGES[..., None], 3, -1)

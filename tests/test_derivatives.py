@@ -15,10 +15,10 @@ from torch.nn.utils import parametrizations
 from torch.utils.checkpoint import checkpoint
 
 import landscape as ls
-from landscape.derivatives import convolution
-from landscape.derivatives.evaluator import point_of
-from landscape.derivatives.normalisation import batch_norm
-from landscape.derivatives.survey import survey
+from landscape.autodiff import convolution
+from landscape.autodiff.evaluator import point_of
+from landscape.autodiff.normalisation import batch_norm
+from landscape.autodiff.probe import survey
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::FutureWarning", "ignore::DeprecationWarning", "ignore:To copy construct"

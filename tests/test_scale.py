@@ -209,9 +209,9 @@ class TestCuda:
         assert all(p.is_cpu for network in pair for p in network.parameters())
 
     def test_a_training_step_does_not_wait_for_the_device(self):
-        from landscape.training.build import build_game
-        from landscape.training.settings import resolve
-        from landscape.training.trainer import Trainer
+        from landscape.experiments.settings import resolve
+        from landscape.experiments.training.build import build_game
+        from landscape.experiments.training.trainer import Trainer
 
         np.save("images.npy", np.random.default_rng(0).integers(0, 256, (256, 32, 32), dtype=np.uint8))
         settings = resolve({"dataset": "mnist", "data": "images.npy", "width": 4, "batch_size": 8, "loss": "wgan-gp"})

@@ -12,8 +12,8 @@ from typer.testing import CliRunner
 
 import landscape as ls
 from landscape.cli import app
-from landscape.games.minmax import NAMED
-from landscape.solving import plane
+from landscape.equilibria import plane
+from landscape.equilibria.minmax import NAMED
 
 
 @pytest.fixture(autouse=True)

@@ -11,8 +11,8 @@ from torch import nn
 
 import landscape as ls
 from landscape.analysis import eigen
-from landscape.solvers import krylov
-from landscape.solvers.problem import Problem
+from landscape.linalg import krylov
+from landscape.linalg.problem import Problem
 
 SOLVERS = ["krylov", "arpack"]
 SCORES = {"LM": np.abs, "LI": lambda v: np.abs(v.imag), "LR": np.real, "SR": lambda v: -v.real}

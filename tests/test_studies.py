@@ -16,10 +16,10 @@ from typer.testing import CliRunner
 
 import landscape as ls
 from landscape.cli import app
+from landscape.experiments.studies.archetypes import KINDS, START, archetypes
+from landscape.experiments.studies.publish import pool_seeds
 from landscape.figures import paper
 from landscape.figures.tables import write_csv
-from landscape.studies.archetypes import KINDS, START, archetypes
-from landscape.studies.publish import pool_seeds
 
 SHIPPED = sorted(path for path in (ROOT / "checkpoints").iterdir() if path.is_dir())
 TINY = {"points": 40, "width": 4, "latent": 2, "steps": 10, "checkpoint_every": 1, "tail": 0, "progress": False}
@@ -44,7 +44,7 @@ def shipped():
 
 
 def test_the_shipped_runs_are_drawn_with_no_dataset(monkeypatch, shipped):
-    forbid(monkeypatch, "landscape.training.run.Run.game")
+    forbid(monkeypatch, "landscape.experiments.run.Run.game")
     before = dict(matplotlib.rcParams)
     invoke("figures", *SHIPPED, "--out", "out")
     assert dict(matplotlib.rcParams) == before
@@ -107,7 +107,7 @@ def test_an_analysis_is_kept_until_its_weights_or_options_change(monkeypatch):
     )
     assert first.walk.at_end("distance") == pytest.approx(run.log()[-1]["distance"], rel=1e-5)
     with monkeypatch.context() as patch:
-        forbid(patch, "landscape.training.run.Run.game")
+        forbid(patch, "landscape.experiments.run.Run.game")
         assert ls.analyse(run).to_dict() == first.to_dict()
     assert len(ls.analyse(run, k=3).hessians["generator"].eigenvalues) == 3
     shutil.copy(run.checkpoint(1), run.checkpoint(0))
@@ -148,7 +148,7 @@ def test_an_export_keeps_its_results_and_its_command_remakes_it(monkeypatch):
     assert torch.equal(*(game.flatten(ls.load(game, folder)) for folder in ("runs/copy", copy)))
     with pytest.raises(ls.LandscapeError):
         ls.export(run, "copy")
-    forbid(monkeypatch, "landscape.training.run.Run.game")
+    forbid(monkeypatch, "landscape.experiments.run.Run.game")
     assert ls.analyse(copy).to_dict() == analysis.to_dict()
 
 
@@ -184,11 +184,11 @@ def test_a_study_goes_on_from_where_it_stopped(monkeypatch):
 
     options = TINY | {"only": "mog-nsgan", "steps": 2}
     with monkeypatch.context() as patch:
-        patch.setattr("landscape.studies.analyse.spectrum", interrupt)
+        patch.setattr("landscape.experiments.studies.analyse.spectrum", interrupt)
         with pytest.raises(KeyboardInterrupt):
             ls.study(out="s", **options)
     trained = Path("s/mog-nsgan/checkpoints/step-0000002.pt").stat().st_mtime_ns
-    forbid(monkeypatch, "landscape.studies.walk.generate")
+    forbid(monkeypatch, "landscape.experiments.studies.walk.generate")
     (run,) = ls.study(out="s", **options)
     assert run.checkpoint(2).stat().st_mtime_ns == trained
     assert Path("s/figures/path-angle.pdf").exists()

@@ -12,11 +12,11 @@ import torch
 from helpers import command, digits
 
 import landscape as ls
-from landscape.games.losses import LOSSES
+from landscape.experiments.settings import resolve
+from landscape.experiments.training.build import build_game
+from landscape.gans.losses import LOSSES
+from landscape.gans.scores import Scorer, sliced_distance
 from landscape.optim import RULES
-from landscape.training.build import build_game
-from landscape.training.scores import Scorer, sliced_distance
-from landscape.training.settings import resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore:FID and KID")
 

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from landscape.analysis.eigen import posing
 from landscape.analysis.modes import Modes, leading_modes
-from landscape.derivatives.jacobian import Jacobian, jacobian
+from landscape.autodiff.jacobian import Jacobian, jacobian
 from landscape.errors import LandscapeError, require_count
-from landscape.games.game import Game, Layers
+from landscape.game.game import Game, Layers
+from landscape.linalg import krylov
 from landscape.loading.load import Loadable
 from landscape.results.attribution import Attribution, Density
-from landscape.solvers import krylov
 
 NORM_STEPS = 10
 

@@ -16,13 +16,13 @@ from landscape.analysis.path import path_angle
 from landscape.analysis.rates import Rate, Stepping, stepping, stored_rule
 from landscape.analysis.spread import redrawn
 from landscape.analysis.stability import linearise
-from landscape.derivatives.field import field, own_batches
-from landscape.derivatives.graph import FieldGraph
-from landscape.derivatives.jacobian import jacobian
+from landscape.autodiff.field import field, own_batches
+from landscape.autodiff.graph import FieldGraph
+from landscape.autodiff.jacobian import jacobian
 from landscape.files import PathLike
-from landscape.games.checkpoint import Checkpoint
-from landscape.games.game import Game
-from landscape.games.gan import GAN
+from landscape.game.checkpoint import Checkpoint
+from landscape.game.game import Game
+from landscape.gans.gan import GAN
 from landscape.loading.load import Loadable, load
 from landscape.loading.series import list_checkpoints
 from landscape.optim.rules import RULES

@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 import torch
 
-from landscape.derivatives.jacobian import Jacobian
+from landscape.autodiff.jacobian import Jacobian
 from landscape.errors import LandscapeError
-from landscape.games.game import Game
+from landscape.game.game import Game
+from landscape.linalg import arpack, krylov
+from landscape.linalg.problem import Eigenpairs, Problem
 from landscape.progress import progress_bar
 from landscape.runtime import derive_seed, total_memory
-from landscape.solvers import arpack, krylov
-from landscape.solvers.problem import Eigenpairs, Problem
 
 DEFAULT_TOL = 5e-3
 CHEAP = 10**6  # parameters × samples up to which the default goes on to nearly full precision

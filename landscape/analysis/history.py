@@ -7,12 +7,12 @@ import numpy as np
 
 from landscape.analysis.attribution import part_sizes
 from landscape.analysis.eigen import DEFAULT_TOL, find, posing
-from landscape.derivatives.field import field
-from landscape.derivatives.jacobian import jacobian
+from landscape.autodiff.field import field
+from landscape.autodiff.jacobian import jacobian
 from landscape.errors import LandscapeError, require_count
 from landscape.files import PathLike
-from landscape.games.checkpoint import Checkpoint
-from landscape.games.game import Game
+from landscape.game.checkpoint import Checkpoint
+from landscape.game.game import Game
 from landscape.loading.load import load
 from landscape.loading.series import list_checkpoints
 from landscape.progress import progress_bar

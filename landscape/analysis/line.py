@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from landscape.derivatives.evaluator import Point
-from landscape.derivatives.field import require_finite
-from landscape.derivatives.stacked import Single
-from landscape.games.players import Slot
+from landscape.autodiff.evaluator import Point
+from landscape.autodiff.field import require_finite
+from landscape.autodiff.stacked import Single
+from landscape.game.players import Slot
 from landscape.results.reading import Reading
 from landscape.runtime import derive_seed
 from landscape.sharding import is_mine, summed

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 
 from landscape.analysis.eigen import DEFAULT_TOL, find, is_cheap, posing
-from landscape.derivatives.jacobian import Jacobian
+from landscape.autodiff.jacobian import Jacobian
 from landscape.errors import LandscapeError, require_count
+from landscape.linalg import krylov
 from landscape.results.spectrum import sign_margins
-from landscape.solvers import krylov
 
 WHOLE = 256  # a cheap game with no more parameters than this gets all of its eigenvalues
 SEARCH_PRODUCTS = 60  # for a mode at an edge of the spectrum that the leading ones do not show

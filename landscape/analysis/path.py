@@ -10,12 +10,12 @@ import torch
 from landscape.analysis.line import Enough, Line
 from landscape.analysis.refine import USUAL_POINTS, excesses, joining_errors, refine
 from landscape.analysis.store import Store
-from landscape.derivatives.evaluator import point_of
-from landscape.derivatives.stacked import Single, try_stacking
-from landscape.derivatives.survey import survey
+from landscape.autodiff.evaluator import point_of
+from landscape.autodiff.probe import survey
+from landscape.autodiff.stacked import Single, try_stacking
 from landscape.errors import LandscapeError, require_count
 from landscape.files import PathLike
-from landscape.games.game import Game, Layers
+from landscape.game.game import Game, Layers
 from landscape.loading.load import Loadable, load
 from landscape.progress import Report, progress_bar
 from landscape.results.path import PathAngle

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from landscape.errors import LandscapeError, require_choice, require_count
-from landscape.games.checkpoint import Checkpoint
-from landscape.games.game import Game
+from landscape.game.checkpoint import Checkpoint
+from landscape.game.game import Game
 from landscape.optim.rules import RULES, adam_divisors
 
 Rate = float | Mapping[str, float]

@@ -6,15 +6,15 @@ import numpy as np
 
 from landscape.analysis.eigen import DEFAULT_TOL, basis_capacity, find, posing
 from landscape.analysis.store import Store
-from landscape.derivatives.evaluator import point_of
-from landscape.derivatives.jacobian import jacobian
+from landscape.autodiff.evaluator import point_of
+from landscape.autodiff.jacobian import jacobian
 from landscape.errors import LandscapeError, require_choice, require_count
 from landscape.files import PathLike
-from landscape.games.game import Game, Layers
+from landscape.game.game import Game, Layers
+from landscape.linalg import arpack, krylov
+from landscape.linalg.problem import SCORES
 from landscape.loading.load import Loadable, load
 from landscape.results.spectrum import Spectrum
-from landscape.solvers import arpack, krylov
-from landscape.solvers.problem import SCORES
 
 DEFAULT_K = 20
 

@@ -8,8 +8,8 @@ from scipy.optimize import linear_sum_assignment
 
 from landscape.analysis.spectrum import spectrum
 from landscape.errors import LandscapeError, require_count
-from landscape.games.game import Game
-from landscape.games.gan import GAN
+from landscape.game.game import Game
+from landscape.gans.gan import GAN
 from landscape.loading.load import Loadable, load
 from landscape.results.path import PathAngle
 from landscape.results.spread import Bands, Spread

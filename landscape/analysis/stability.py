@@ -6,8 +6,8 @@ import numpy as np
 
 from landscape.analysis.modes import Modes, leading_modes
 from landscape.analysis.rates import Rate, Stepping, stepping
-from landscape.derivatives.jacobian import jacobian
-from landscape.games.game import Game
+from landscape.autodiff.jacobian import jacobian
+from landscape.game.game import Game
 from landscape.loading.load import Loadable, load
 from landscape.optim.linearised import largest_scale, multipliers
 from landscape.optim.rules import RULES

@@ -13,11 +13,11 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves
 
-from landscape.derivatives.evaluator import Point
-from landscape.derivatives.survey import survey
+from landscape.autodiff.evaluator import Point
+from landscape.autodiff.probe import survey
 from landscape.errors import LandscapeError
 from landscape.files import PathLike
-from landscape.games.game import Game
+from landscape.game.game import Game
 from landscape.results.record import Record, load_result
 from landscape.sharding import anywhere, rank
 

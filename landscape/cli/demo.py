@@ -19,8 +19,8 @@ def demo(
 ) -> None:
     """Train a small GAN on a mixture of two Gaussians, analyse it and draw the figures."""
     from landscape.cli.subject import Subject
+    from landscape.experiments.training.train import train
     from landscape.loading.load import load
-    from landscape.training.train import train
 
     folders = (Path("runs") / ("demo" if number == 1 else f"demo-{number}") for number in count(1))
     folder = out or next(folder for folder in folders if not folder.exists())

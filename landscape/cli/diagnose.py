@@ -31,8 +31,8 @@ def diagnose(
     given = dict(locals())
     from landscape.analysis.diagnose import diagnose
     from landscape.cli.subject import open_subject
+    from landscape.experiments.report import report
     from landscape.figures.diagnosis import diagnosis_figure
-    from landscape.reports.pages import report
 
     try:
         rates = {name: float(rate) for name, _, rate in (text.rpartition("=") for text in lr or ())}

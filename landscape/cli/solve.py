@@ -26,9 +26,9 @@ def solve(
     as_json: o.Json = False,
 ) -> None:
     """Run methods on a small game, and print where each ends and the gap that remains."""
-    from landscape.games.minmax import named_game
-    from landscape.loading.model_file import game_from_file
-    from landscape.solving.solve import solve
+    from landscape.equilibria.minmax import named_game
+    from landscape.equilibria.solve import solve
+    from landscape.experiments.model_file import game_from_file
 
     built = (game_from_file if game.endswith(".py") else named_game)(game, **o.parse_arguments(arguments))
     folder = out and make_folder(out)

@@ -22,7 +22,7 @@ Copies = Annotated[
 
 def _copies(values: list[str] | None) -> dict[str | None, str]:
     """Paths by dataset, and under None the one for any dataset."""
-    from landscape.training.settings import IMAGE_CHANNELS
+    from landscape.experiments.settings import IMAGE_CHANNELS
 
     split = [(value, *value.partition("=")) for value in values or ()]
     return dict(
@@ -46,12 +46,12 @@ def figures(
     as_json: o.Json = False,
 ) -> None:
     """The paper's figures as PDF, PNG and CSV. What is missing is computed once; a run keeps its last options."""
+    from landscape.experiments.model_file import game_from_file
+    from landscape.experiments.run import Run
+    from landscape.experiments.studies.analyse import analyse, end_steps
+    from landscape.experiments.studies.publish import write_figures
     from landscape.figures.paper import require_width
-    from landscape.loading.model_file import game_from_file
     from landscape.sharding import first_process_first, rank
-    from landscape.studies.analyse import analyse, end_steps
-    from landscape.studies.publish import write_figures
-    from landscape.training.run import Run
 
     require_width(width)
     copies, unique = _copies(data), list({folder.expanduser().resolve(): folder for folder in folders}.values())
@@ -98,7 +98,7 @@ def study(
     as_json: o.Json = False,
 ) -> None:
     """Train a set of runs, analyse them and draw the figures. The same command goes on from where it stopped."""
-    from landscape.studies.study import study
+    from landscape.experiments.studies.study import study
 
     copies = _copies(data)
     if None in copies:
@@ -118,6 +118,6 @@ def export(
     out: Annotated[Path, Option(help="A new folder for the copy.")],
 ) -> None:
     """A small copy of a run to publish: first and last weights, the stored analysis, and the commands that made it."""
-    from landscape.studies.export import export
+    from landscape.experiments.studies.export import export
 
     o.note(f"Wrote {export(run, out).path}")

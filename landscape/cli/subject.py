@@ -8,14 +8,14 @@ from typing import Any
 
 from landscape.cli.options import parse_arguments
 from landscape.errors import LandscapeError
+from landscape.experiments.model_file import game_from_file
+from landscape.experiments.run import Run
 from landscape.files import make_folder
-from landscape.games.checkpoint import Checkpoint
-from landscape.games.game import Game
-from landscape.games.gan import GAN
+from landscape.game.checkpoint import Checkpoint
+from landscape.game.game import Game
+from landscape.gans.gan import GAN
 from landscape.loading.load import Step, load
-from landscape.loading.model_file import game_from_file
 from landscape.sharding import first_process_first, rank
-from landscape.training.run import Run
 
 
 @dataclass

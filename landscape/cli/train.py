@@ -57,7 +57,7 @@ def train(
     """Train a GAN into a run folder that the analyses open. Defaults depend on the dataset and the loss."""
     given = {name: value for name, value in locals().items() if name != "as_json"}
     given["arguments"] = o.parse_arguments(arguments) or None
-    from landscape.training.train import train
+    from landscape.experiments.training.train import train
 
     try:
         run = train(**given)
@@ -76,8 +76,8 @@ def compare(
     as_json: o.Json = False,
 ) -> None:
     """A table, curves and a report across runs, with mean and spread over seeds."""
-    from landscape.studies.publish import write_comparison
-    from landscape.training.compare import compare
+    from landscape.experiments.compare import compare
+    from landscape.experiments.studies.publish import write_comparison
 
     write_comparison(result := compare(runs), out)
     o.show(result.summary(), result, as_json)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from landscape.errors import CheckpointError, listing
-from landscape.games.game import Game
-from landscape.games.players import Player, named_tensors, plain_name
+from landscape.game.game import Game
+from landscape.game.players import Player, named_tensors, plain_name
 from landscape.loading.describe import summarise
 from landscape.loading.match import Match, find_matches, unused_weights
 from landscape.loading.names import named_after

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from landscape.errors import CheckpointError, listing, require_choice
 from landscape.files import PathLike
-from landscape.games.checkpoint import Checkpoint
-from landscape.games.game import Game
+from landscape.game.checkpoint import Checkpoint
+from landscape.game.game import Game
 from landscape.loading.assign import NothingFits, Place, assign
 from landscape.loading.optimizers import find_optimizers
 from landscape.loading.read import Contents, contents_of, read

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 from torch.optim import Optimizer
 
-from landscape.games.batches import map_tensors
-from landscape.games.game import Game
+from landscape.game.batches import map_tensors
+from landscape.game.game import Game
 from landscape.loading.match import file_labels
 from landscape.loading.names import named_after, words
 from landscape.loading.read import Contents

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from landscape.errors import CheckpointError, LandscapeError, cause
 from landscape.files import require_version
-from landscape.games import checkpoint
-from landscape.games.players import add_plainly
+from landscape.game import checkpoint
+from landscape.game.players import add_plainly
 from landscape.loading import unpickle
 
 _LEGACY_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")

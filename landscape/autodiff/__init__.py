@@ -1,0 +1,1 @@
+"""The field v and its Jacobian J, computed without disturbing the caller's modules."""

@@ -1,1 +1,0 @@
-"""Training data: mixtures of Gaussians, and images as people store them."""

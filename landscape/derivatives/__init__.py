@@ -1,1 +1,0 @@
-"""The field and its Jacobian, and the rules that keep autograd right and fast while it computes them."""

@@ -1,0 +1,1 @@
+"""Run folders: training, monitoring, comparing and publishing them."""

@@ -1,1 +1,0 @@
-"""Players, losses and a fixed sample: the object that everything else consumes."""

@@ -1,0 +1,1 @@
+"""All that knows of generators and images: losses, data, samples and scores."""

@@ -1,0 +1,1 @@
+"""Training data: image files, NumPy arrays and mixtures of Gaussians."""

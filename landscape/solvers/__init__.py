@@ -1,1 +1,0 @@
-"""Eigenvalue solvers. They see a product and know nothing of games."""

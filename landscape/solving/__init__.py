@@ -1,1 +1,0 @@
-"""Looking for equilibria of small games, and judging what was found."""

@@ -1,1 +1,0 @@
-"""Training comparison GANs into run folders that the analyses open."""
