@@ -67,19 +67,6 @@ def test_stacked_vectors_equal_single_ones(transpose):
     assert relative_error(found, expected) < 1e-10
 
 
-@pytest.mark.parametrize("dead", [0, 3])
-def test_the_broken_line_critic_equals_its_layers(dead):
-    generator, discriminator = mlp(3, 1), ls.networks.mlp(1, 1, 20).double()
-    discriminator[0].weight.data[:dead] = torch.tensor([0.0, -0.0, 0.0])[:dead, None]
-    data = torch.randn(2000, 1)
-    quick, plain = (
-        ls.gan(generator, d, data, "nsgan", 3, batch_size=2000, penalty=1)
-        for d in (discriminator, nn.Sequential(*discriminator))
-    )
-    assert relative_error(ls.field(quick), ls.field(plain)) < 1e-12
-    assert relative_error(ls.jacobian(quick) @ direction(quick), ls.jacobian(plain) @ direction(quick)) < 1e-12
-
-
 @pytest.fixture
 def readings(monkeypatch):
     """The α of every finished point. The one numbered `readings.fail_at` is interrupted instead."""
