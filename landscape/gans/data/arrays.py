@@ -1,94 +1,150 @@
-"""NumPy files, and pixel arrays in whichever layout and range they were saved."""
+"""Samples and labels from NumPy's .npy and .npz files."""
 
+import math
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
+from typing import IO, NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib import format as npy
 from torch import Tensor
 
 from landscape.errors import LandscapeError, cause, listing
+from landscape.gans.data.limits import require_memory
 
-_CHANNELS = (1, 3, 4)
+# What the labels are called in an .npz file, once "train" is taken out of the name.
 _LABEL_NAMES = ("labels", "label", "y", "targets", "target")
 
 
-def read_arrays(path: Path) -> tuple[np.ndarray, np.ndarray | None]:
-    """The data of an .npy or .npz file, and its labels if it has any. Of several splits, the training one."""
-    try:
-        loaded = np.load(path, allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return loaded, None
-        with loaded:
-            names = [name for name in loaded.files if "train" in name.lower()] or loaded.files
-            arrays = {name: array for name in names if (array := _member(loaded, name)) is not None}
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
-        raise LandscapeError(f"Cannot read {path} as a NumPy file of numbers ({cause(error)}).") from error
-    stems = {name: name.lower().replace("train", "").strip("_") for name in arrays}
-    named_labels = [name for name in arrays if stems[name] in _LABEL_NAMES]
-    rest = [name for name in arrays if name not in named_labels and arrays[name].dtype.kind in "buif"]
-    most = max((arrays[name].ndim for name in rest), default=0)
-    candidates = [name for name in rest if arrays[name].ndim == most]
-    if len(candidates) != 1:
-        shapes = listing(f"{name} {array.shape}" for name, array in arrays.items()) or "no arrays of numbers"
-        raise LandscapeError(f"Cannot tell which array of {path} is the data. It has {shapes}; keep just one.")
-    data = arrays[candidates[0]]
-    rows = data.shape[:1]
-    labels = named_labels or [n for n in rest if arrays[n].shape == rows and arrays[n].dtype.kind in "ui"]
-    if len(labels) != 1 or labels == candidates:
-        return data, None
-    if arrays[labels[0]].shape[:1] != rows:
-        raise LandscapeError(f"{path} has {len(data)} samples and labels of shape {arrays[labels[0]].shape}.")
-    columns = arrays[labels[0]].reshape(len(data), -1)
-    return data, columns[:, 0] if columns.shape[1] == 1 else columns.argmax(1)
+class Labelled(NamedTuple):
+    """Samples along the first axis, and one label for each if there are any."""
 
-
-def _member(archive: np.lib.npyio.NpzFile, name: str) -> np.ndarray | None:
-    try:
-        return archive[name]
-    except ValueError:  # pickled objects, such as a list of class names
-        return None
+    samples: np.ndarray
+    labels: np.ndarray | None
 
 
 def read_points(path: Path) -> Tensor:
-    """Low-dimensional samples, one per row."""
-    array, _ = read_arrays(path)
-    if array.ndim not in (1, 2) or not array.size or array.dtype.kind not in "uif" or not np.isfinite(array).all():
-        raise LandscapeError(f"{path} must hold finite points, one per row; it has {array.dtype} {array.shape}.")
+    """Read low-dimensional samples.
+
+    Args:
+        path: An .npy or .npz file with one point per row.
+
+    Returns:
+        A float32 tensor of shape (count, dimensions).
+
+    Raises:
+        LandscapeError: If the file is damaged, or holds anything but finite points.
+    """
+    array = read_arrays(path).samples
+    is_table = array.ndim in (1, 2) and array.size > 0 and array.dtype.kind in "uif"
+    if not is_table or not (np.abs(array) <= np.finfo(np.float32).max).all():
+        raise LandscapeError(
+            f"{path} must hold finite points, one per row; it has {array.dtype} {array.shape}."
+        )
     return torch.from_numpy(array.astype(np.float32)).reshape(len(array), -1)
 
 
-def as_pixels(array: np.ndarray, source: object) -> Tensor:
-    """Images as bytes of shape (count, channels, height, width)."""
-    shape = array.shape
-    if array.ndim == 3:
-        array = array[:, None]
-    elif array.ndim != 4 or (shape[1] in _CHANNELS) == (shape[3] in _CHANNELS):
+def read_arrays(path: Path) -> Labelled:
+    """The samples and labels of an .npy or .npz file. Of several splits, the training one."""
+    try:
+        arrays = _read_file(path)
+    except LandscapeError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy's header parser share no error type
         raise LandscapeError(
-            f"{source} has shape {shape}. Images must be (N, H, W), (N, C, H, W) or (N, H, W, C), "
-            "with 1, 3 or 4 channels and sides that cannot be mistaken for them."
+            f"Cannot read {path} as a NumPy file of numbers; "
+            f"it may be damaged or cut short ({cause(error)})."
+        ) from error
+    samples_name = _find_samples(arrays, path)
+    samples = arrays.pop(samples_name)
+    return Labelled(samples, _find_labels(arrays, samples, path))
+
+
+def _read_file(path: Path) -> dict[str, np.ndarray]:
+    with path.open("rb") as stream:
+        if stream.read(len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX:
+            array = _read_npy(stream, path.stat().st_size, path)
+            return {} if array is None else {"data": array}
+        with zipfile.ZipFile(stream) as archive:
+            return _read_npz(archive, path)
+
+
+def _read_npz(archive: zipfile.ZipFile, path: Path) -> dict[str, np.ndarray]:
+    members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+    training = [member for member in members if "train" in member.filename.lower()]
+    arrays = {}
+    for member in training or members:
+        with archive.open(member) as stream:
+            array = _read_npy(stream, member.file_size, path)
+            stream.read()  # zipfile compares the checksum when it reaches the member's end
+        if array is not None:
+            arrays[member.filename.removesuffix(".npy")] = array
+    return arrays
+
+
+def _read_npy(stream: IO[bytes], stream_size: int, path: Path) -> np.ndarray | None:
+    """One array, or None for pickled objects such as a list of class names.
+
+    NumPy allocates whatever a header claims, so the header is checked first.
+    """
+    stream.seek(0)
+    if npy.read_magic(stream) == (1, 0):
+        shape, _, dtype = npy.read_array_header_1_0(stream)
+    else:
+        shape, _, dtype = npy.read_array_header_2_0(stream)
+    if dtype.hasobject:
+        return None
+    claimed = math.prod(shape) * dtype.itemsize
+    present = stream_size - stream.tell()
+    if claimed > present:
+        raise LandscapeError(
+            f"{path} is damaged or cut short: its header claims {claimed:,} bytes for an array "
+            f"of shape {shape}, and there are only {present:,}."
         )
-    elif shape[3] in _CHANNELS:
-        array = array.transpose(0, 3, 1, 2)
-    if not array.size or array.dtype.kind not in "buif":
-        raise LandscapeError(f"There is no image data in {source}: it has {array.dtype} values of shape {shape}.")
-    low, high = float(array.min()), float(array.max())
-    if array.dtype != np.uint8 or high == 1:
-        bottom, top = _range(low, high, array.dtype, source)
-        array = np.rint((array.astype(np.float32) - bottom) * (255 / (top - bottom))).clip(0, 255).astype(np.uint8)
-    return torch.from_numpy(np.array(array, order="C"))
+    require_memory(claimed, path)
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
 
 
-def _range(low: float, high: float, dtype: np.dtype, source: object) -> tuple[float, float]:
-    if low >= -0.01 and high <= 1.01:
-        return 0, 1
-    if low >= -1.01 and high <= 1.01:
-        return -1, 1
-    if low >= 0 and 64 <= high <= 255:
-        return 0, 255
-    if dtype == np.uint16 and high > 255:
-        return 0, 65535
-    raise LandscapeError(
-        f"The values in {source} run from {low:g} to {high:g}. Pixels must span 0 to 255, 0 to 1 or −1 to 1: "
-        "undo any other scaling, and remove NaNs."
-    )
+def _is_named_as_labels(name: str) -> bool:
+    return name.lower().replace("train", "").strip("_") in _LABEL_NAMES
+
+
+def _find_samples(arrays: Mapping[str, np.ndarray], path: Path) -> str:
+    """The name of the one array of numbers that has the most axes."""
+    axes = {}
+    for name, array in arrays.items():
+        if array.dtype.kind in "buif" and not _is_named_as_labels(name):
+            axes[name] = array.ndim
+    candidates = [name for name in axes if axes[name] == max(axes.values())]
+    if not candidates:
+        raise LandscapeError(f"{path} has no array of numbers that could be the data.")
+    if len(candidates) > 1:
+        shapes = listing(f"{name} {array.shape}" for name, array in arrays.items())
+        raise LandscapeError(
+            f"Cannot tell which array of {path} is the data. It has {shapes}; keep just one."
+        )
+    return candidates[0]
+
+
+def _find_labels(
+    arrays: Mapping[str, np.ndarray], samples: np.ndarray, path: Path
+) -> np.ndarray | None:
+    """The one array that is named as labels, or else that has one integer for each sample."""
+    candidates = [array for name, array in arrays.items() if _is_named_as_labels(name)]
+    if not candidates:
+        integers = [array for array in arrays.values() if array.dtype.kind in "ui"]
+        candidates = [array for array in integers if array.shape == samples.shape[:1]]
+    if len(candidates) != 1 or samples.ndim == 0 or samples.size == 0:
+        return None
+    labels = candidates[0]
+    if labels.shape[:1] != samples.shape[:1] or labels.size == 0:
+        raise LandscapeError(
+            f"{path} has {len(samples)} samples and labels of shape {labels.shape}."
+        )
+    columns = labels.reshape(len(samples), -1)
+    if columns.shape[1] == 1:
+        return columns[:, 0]
+    return columns.argmax(axis=1)  # one-hot
