@@ -1,0 +1,1 @@
+"""The order of training, read from the names of files."""
