@@ -1,6 +1,7 @@
 """The failures that a user can cause, and the wording they share."""
 
 import difflib
+import numbers
 from collections.abc import Collection, Iterable
 
 
@@ -12,12 +13,31 @@ class CheckpointError(LandscapeError):
     """A checkpoint cannot be read, or does not fit the game's players."""
 
 
+class NotFiniteWeights(CheckpointError):
+    """A checkpoint has NaN or infinite weights."""
+
+    def __init__(self, tensor: str, source: str) -> None:
+        super().__init__(tensor, source)
+        self.tensor = tensor
+        self.source = source
+
+    def __str__(self) -> str:
+        return (
+            f"{self.tensor} has NaN or infinite values in {self.source}; training had diverged by "
+            "then."
+        )
+
+
 class DerivativeError(LandscapeError):
     """Autograd cannot be trusted to give this game's Jacobian."""
 
 
 class DivergenceError(LandscapeError):
     """Losses, gradients or weights are no longer finite."""
+
+
+class RecordingError(LandscapeError):
+    """A training loop cannot be recorded faithfully, or a recording's file cannot be opened."""
 
 
 def require_choice(what: str, value: object, choices: Collection[str]) -> None:
@@ -29,18 +49,23 @@ def require_choice(what: str, value: object, choices: Collection[str]) -> None:
     raise LandscapeError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(choices)}.")
 
 
-def require_count(what: str, value: object) -> None:
-    """Refuse anything but a whole number of at least one."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < 1:
-        raise LandscapeError(f"{what} must be a whole number of at least 1, not {value!r}.")
+def require_count(what: str, value: object, minimum: int = 1) -> None:
+    """Refuse anything but a whole number of at least `minimum`."""
+    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not is_whole or int(value) < minimum:  # type: ignore[call-overload]
+        raise LandscapeError(f"{what} must be a whole number of at least {minimum}, not {value!r}.")
 
 
 def listing(items: Iterable[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
     names = [str(item) for item in items]
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+    shown = ", ".join(names[:most])
+    if len(names) <= most:
+        return shown
+    return f"{shown} and {len(names) - most} more"
 
 
 def cause(error: BaseException) -> str:
     """Another library's exception, in one line."""
-    return ": ".join([type(error).__name__, *str(error).strip().splitlines()[:1]])
+    first_line = str(error).strip().splitlines()[:1]
+    return ": ".join([type(error).__name__, *first_line])

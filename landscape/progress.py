@@ -1,18 +1,17 @@
-"""Progress on standard error: what a job is expected to take, then a bar."""
+"""Progress bars on standard error."""
 
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-import psutil
-import torch
 from tqdm import tqdm
 
-from landscape.sharding import rank
+from landscape.memory import GIB
+from landscape.sharding import is_first_process
 
 PATIENCE = 2.0  # seconds of work before anything is shown
+LAYOUT = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed} gone, {remaining} left"
 
 
 class Report(Protocol):
@@ -21,36 +20,26 @@ class Report(Protocol):
     def __call__(self, done: float, total: float) -> None: ...
 
 
+def unreported(done: float, total: float) -> None:
+    """The `Report` of a job that nobody watches."""
+
+
 @contextmanager
-def progress_bar(label: str, shown: bool, more_memory: float = 0) -> Iterator[Report]:
-    """A bar with the time left. `more_memory` is the bytes that the job will take beyond its first steps'."""
-    shown = shown and rank() == 0
-    layout = "{desc}: {percentage:3.0f}%|{bar:30}| {elapsed} gone, {remaining} left"
-    interval = 0.5 if sys.stderr.isatty() else 10
-    marks: list[tuple[float, float]] = []  # the first report, which ends the set-up; then the one that was announced
-    with tqdm(desc=label, total=1, bar_format=layout, disable=not shown, delay=PATIENCE, mininterval=interval) as bar:
+def progress_bar(label: str, shown: bool, memory: float = 0) -> Iterator[Report]:
+    """A bar with the time left. `memory` is the bytes that the job will take, if they are known."""
+    if not (shown and is_first_process()):
+        yield unreported
+        return
+    if memory:
+        label += f" (up to {memory / GIB:.1f} GiB)"
+    seconds_between_lines = 0.5 if sys.stderr.isatty() else 10
+    with tqdm(
+        desc=label, total=1, bar_format=LAYOUT, delay=PATIENCE, mininterval=seconds_between_lines
+    ) as bar:
 
         def report(done: float, total: float) -> None:
-            now = time.monotonic()
-            if not marks:
-                marks.append((now, done))
-            elif shown and len(marks) == 1 and now - marks[0][0] >= PATIENCE and done > marks[0][1]:
-                marks.append((now, done))
-                left = (total - done) * (now - marks[0][0]) / (done - marks[0][1])
-                memory = (_memory_in_use() + more_memory) / 2**30
-                bar.write(f"{label}: expect about {_duration(left)} more, in {memory:.1f} GiB", file=sys.stderr)
             bar.total = max(total, done)
             bar.update(done - bar.n)
 
         yield report
         bar.total = bar.n
-
-
-def _memory_in_use() -> int:
-    return torch.cuda.memory_reserved() or psutil.Process().memory_info().rss
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(1, seconds):.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -1,52 +1,66 @@
-"""Process-wide state that decides the numbers and their speed: device, random generators, precision, allocator."""
+"""What decides the numbers besides the game: the device, random state and precision."""
 
-import ctypes
-import platform
 import random
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
-import psutil
 import torch
 
-from landscape.errors import LandscapeError, cause, require_count
+from landscape.errors import LandscapeError, cause
+from landscape.torch_internals import ignoring_cudnn_flags, overriding
 
 Device = str | torch.device | None
+CPU = torch.device("cpu")
 
-_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3
-_reusing = threading.Lock()
+_default_device: ContextVar[Device] = ContextVar("default_device", default=None)
 
 
 def choose_device(device: Device) -> torch.device:
     """The named device, or CUDA when there is one, else the CPU."""
+    name = device or _default_device.get() or ("cuda" if torch.cuda.is_available() else "cpu")
     try:
-        return torch.empty(0, device=device or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise LandscapeError(f"Device {device!r} is not available ({cause(error)}). Try 'cpu'.") from error
+        if torch.device(name).type not in ("cpu", "cuda"):
+            raise LandscapeError(
+                f"Device {name!r} is not supported, since the analyses need float64. "
+                "Use 'cpu' or 'cuda'."
+            )
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError) as error:
+        raise LandscapeError(
+            f"Device {name!r} is not available ({cause(error)}). Try 'cpu'."
+        ) from error
 
 
-def total_memory(device: torch.device) -> int:
-    """Bytes of memory on the device."""
-    if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[1]
-    return psutil.virtual_memory().total
+@contextmanager
+def default_device(device: Device) -> Iterator[None]:
+    """Have the games that are built in this block, and name no device, use this one."""
+    token = _default_device.set(device or _default_device.get())
+    try:
+        yield
+    finally:
+        _default_device.reset(token)
 
 
-def stack_width(device: torch.device, each: int, asked: int | None) -> int:
-    """How many points or vectors of `each` bytes share a launch: as asked, or to fill half of a GPU's free memory."""
-    if asked is not None:
-        require_count("`stack`", asked)
-        return asked
-    return max(1, min(16, torch.cuda.mem_get_info(device)[0] // 2 // max(each, 1))) if device.type == "cuda" else 1
+class Stream(IntEnum):
+    """The uses of a game's seed. Stored runs depend on these numbers."""
+
+    SAMPLE = 0
+    TRAINING_ORDER = 1
+    TRAINING_STEP = 2
+    SOLVER = 3
+    PATH = 4
+    NEW_DRAW = 5
+    BATCH = 6
 
 
-def derive_seed(seed: int, *stream: int) -> int:
+def derive_seed(seed: int, stream: Stream, *numbers: int) -> int:
     """An independent seed for one use of `seed`."""
-    return int(np.random.SeedSequence([seed % 2**64, *stream]).generate_state(1)[0])
+    entropy = [seed % 2**64, stream, *numbers]
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0])
 
 
 def reseed(seed: int, device: torch.device) -> None:
@@ -61,10 +75,11 @@ def reseed(seed: int, device: torch.device) -> None:
 @contextmanager
 def private_randomness(seed: int, device: torch.device) -> Iterator[None]:
     """Seed the global generators for a block, and hand the caller's states back afterwards."""
-    numpy_state, python_state = np.random.get_state(), random.getstate()
+    numpy_state = np.random.get_state()
+    python_state = random.getstate()
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
-            reseed(derive_seed(seed), device)
+            reseed(derive_seed(seed, Stream.SAMPLE), device)
             yield
     finally:
         np.random.set_state(numpy_state)
@@ -72,41 +87,34 @@ def private_randomness(seed: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def overriding(target: Any, name: str, value: Any) -> Iterator[None]:
-    """Set an attribute for the length of a block."""
-    before = getattr(target, name)
-    setattr(target, name, value)
-    try:
-        yield
-    finally:
-        setattr(target, name, before)
-
-
-@contextmanager
-def reusing_memory() -> Iterator[None]:
-    """Have glibc keep freed activations for the next batch. Faulting them in again costs a fifth of the time."""
-    with ExitStack() as stack:
-        if _GLIBC and not _reusing.locked():
-            stack.enter_context(_reusing)
-            # glibc cannot report its thresholds. Afterwards they get the values that it grows them to by itself.
-            for option, during, after in ((_TRIM_THRESHOLD, 2**30, 2**26), (_MMAP_THRESHOLD, 2**28, 2**25)):
-                _GLIBC.mallopt(option, during)
-                stack.callback(_GLIBC.mallopt, option, after)
-        yield
-
-
-@contextmanager
-def precision(device: torch.device, tf32: bool) -> Iterator[None]:
-    """Record gradients at full precision, whatever context the caller is in."""
-    backends: Any = torch.backends
-    setting = "tf32" if tf32 else "ieee"
+def recording_gradients(device: torch.device) -> Iterator[None]:
+    """Undo any `no_grad`, `inference_mode` or `autocast` that the caller is in."""
     with (
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast(device.type, enabled=False),
-        overriding(backends.cudnn.conv, "fp32_precision", setting),
-        overriding(backends.cudnn.rnn, "fp32_precision", setting),
-        overriding(backends.cuda.matmul, "fp32_precision", setting),
-        overriding(backends.mkldnn.matmul, "fp32_precision", "ieee"),
     ):
+        yield
+
+
+@contextmanager
+def float32_precision(device: torch.device, tf32: bool) -> Iterator[None]:
+    """Keep every bit of float32 in products and convolutions, or on CUDA allow TensorFloat-32.
+
+    A setting that inherits from its parent stops doing so once it is written to. So the settings
+    are visited from the root down, and only those that still differ are changed and put back.
+    """
+    backends: Any = torch.backends
+    on_gpu = device.type == "cuda"
+    if on_gpu:
+        settings = [backends.cudnn, backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul]
+    else:
+        settings = [backends.mkldnn, backends.mkldnn.conv, backends.mkldnn.matmul]
+    wanted = "tf32" if tf32 and on_gpu else "ieee"
+    with ExitStack() as stack:
+        if on_gpu or any(s.fp32_precision not in ("none", "ieee") for s in settings):
+            stack.enter_context(ignoring_cudnn_flags())
+            for setting in (backends, *settings):
+                if setting.fp32_precision != wanted:
+                    stack.enter_context(overriding(setting, "fp32_precision", wanted))
         yield

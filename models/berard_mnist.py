@@ -1,4 +1,6 @@
-"""The MNIST GANs of Berard et al.'s code, which saves checkpoint_step_N.pth with state_gen and state_dis.
+"""The MNIST GANs of Berard et al.'s code.
+
+It saves checkpoint_step_N.pth, with state_gen and state_dis.
 
 landscape path EXPERIMENT_FOLDER --model models/berard_mnist.py --arg loss=wgan-gp
 """

@@ -1,6 +1,6 @@
 """The 28×28 DCGAN of github.com/kwdahun/MNIST-DCGAN.
 
-landscape path --model models/mnist_dcgan.py --start checkpoint_epoch_10.pth --end checkpoint_epoch_100.pth
+landscape path --model models/mnist_dcgan.py --start epoch_10.pth --end epoch_100.pth
 """
 
 from torch import nn
@@ -9,11 +9,19 @@ import landscape as ls
 
 
 def up(inputs, outputs, *geometry):
-    return [nn.ConvTranspose2d(inputs, outputs, *geometry, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]
+    return [
+        nn.ConvTranspose2d(inputs, outputs, *geometry, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.ReLU(),
+    ]
 
 
 def down(inputs, outputs, *geometry):
-    return [nn.Conv2d(inputs, outputs, *geometry, bias=False), nn.BatchNorm2d(outputs), nn.LeakyReLU(0.2)]
+    return [
+        nn.Conv2d(inputs, outputs, *geometry, bias=False),
+        nn.BatchNorm2d(outputs),
+        nn.LeakyReLU(0.2),
+    ]
 
 
 def game(data=None):

@@ -1,5 +1,7 @@
 """Small games, and oracles that share no code with the package."""
 
+import os
+import socket
 import subprocess
 import sys
 from itertools import pairwise
@@ -73,7 +75,9 @@ def mlp(*sizes, activation=nn.Tanh):
 def small_gan(discriminator=None, generator=None, rows=12, **options):
     generator, discriminator = generator or mlp(3, 5, 4), discriminator or mlp(4, 6, 1)
     data = torch.randn(rows, 4, generator=torch.Generator().manual_seed(1))
-    return ls.gan(generator.double(), discriminator.double(), data, **{"latent": 3, "batch_size": 7} | options)
+    return ls.gan(
+        generator.double(), discriminator.double(), data, **{"latent": 3, "batch_size": 7} | options
+    )
 
 
 def shifted(game, direction, step=1.0):
@@ -82,13 +86,15 @@ def shifted(game, direction, step=1.0):
     rest = torch.as_tensor(direction)
     for slot in game.select():
         value = weights[slot.player][slot.name]
-        weights[slot.player][slot.name] = value + step * rest[: value.numel()].view(value.shape).to(value)
+        weights[slot.player][slot.name] = value + step * rest[: value.numel()].view(value.shape).to(
+            value
+        )
         rest = rest[value.numel() :]
     return ls.Checkpoint(weights)
 
 
 def direction(game, seed=0):
-    return np.random.default_rng(seed).normal(size=game.size(game.select()))
+    return np.random.default_rng(seed).normal(size=game.layout().size)
 
 
 def finite_difference(game, vector, step=1e-6):
@@ -96,12 +102,43 @@ def finite_difference(game, vector, step=1e-6):
     return (ahead - behind) / (2 * step)
 
 
+def plain_gradients(losses, networks):
+    """Each loss's gradient for its own network, by nothing but autograd, as one vector."""
+    pieces = []
+    for loss, network in zip(losses, networks, strict=True):
+        parameters = [p for p in network.parameters() if p.requires_grad]
+        gradients = torch.autograd.grad(loss, parameters, retain_graph=True, allow_unused=True)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            pieces.append(torch.zeros_like(parameter) if gradient is None else gradient.to_dense())
+    return torch.cat([piece.flatten() for piece in pieces])
+
+
+def plain_field(generator, discriminator, batch, loss):
+    """NSGAN's or WGAN-GP's field on one batch, from the textbook."""
+    real, fake = batch.real.cpu(), generator(batch.latent.cpu())
+    on_real, on_fake = discriminator(real.clone()), discriminator(fake.clone())
+    if loss == "nsgan":
+        log = nn.functional.logsigmoid
+        losses = -log(on_fake).mean(), -(log(on_real) + log(-on_fake)).mean()
+    else:
+        mix = batch.mix.cpu().view(-1, *[1] * (real.ndim - 1))
+        between = (fake + mix * (real - fake)).detach().requires_grad_()
+        (slope,) = torch.autograd.grad(
+            discriminator(between.clone()).sum(), between, create_graph=True
+        )
+        penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
+        losses = -on_fake.mean(), (on_fake - on_real).mean() + 10 * penalty
+    return plain_gradients(losses, (generator, discriminator))
+
+
 def difference_matrix(game):
-    return np.stack([finite_difference(game, unit) for unit in np.eye(game.size(game.select()))], axis=1)
+    return np.stack([finite_difference(game, unit) for unit in np.eye(game.layout().size)], axis=1)
 
 
 def relative_error(found, expected):
-    found, expected = (np.asarray(x.cpu() if isinstance(x, torch.Tensor) else x) for x in (found, expected))
+    found, expected = (
+        np.asarray(x.cpu() if isinstance(x, torch.Tensor) else x) for x in (found, expected)
+    )
     return np.linalg.norm(found - expected) / np.linalg.norm(expected)
 
 
@@ -124,6 +161,24 @@ def command(*arguments):
 
 def run_command(*arguments):
     return subprocess.run(command(*arguments), capture_output=True, text=True, check=False)
+
+
+def run_on_two_processes(script, *arguments):
+    """Start the Python text `script` under torchrun, on this machine's loopback only."""
+    Path("script.py").write_text(script)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    options = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    loopback = "lo" if sys.platform == "linux" else "lo0"
+    done = subprocess.run(
+        [sys.executable, "-m", "torch.distributed.run", *options, "script.py", *arguments],
+        env=os.environ | {"GLOO_SOCKET_IFNAME": loopback, "CUDA_VISIBLE_DEVICES": ""},
+        capture_output=True,
+        text=True,
+        timeout=280,
+    )
+    assert done.returncode == 0, done.stderr[-6000:]
+    return done
 
 
 def digits(count=60, side=28):

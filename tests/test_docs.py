@@ -22,7 +22,9 @@ def blocks(page):
     return re.findall(r"^```(python|sh)\n(.*?)^```", page.read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
 def test_the_code_runs(page, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
     names = {}
@@ -48,10 +50,16 @@ def test_links_lead_somewhere(page):
             assert heading in [title.lower().replace(" ", "-") for title in titles]
 
 
-@pytest.mark.parametrize("path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", sorted((ROOT / "notebooks").glob("*.ipynb")), ids=lambda path: path.name
+)
 def test_notebooks_run_and_are_stored_with_their_pictures(path, monkeypatch):
     def pictures(notebook):
-        return sum("image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", []))
+        return sum(
+            "image/png" in out.get("data", {})
+            for cell in notebook.cells
+            for out in cell.get("outputs", [])
+        )
 
     monkeypatch.setenv("JUPYTER_PREFER_ENV_PATH", "1")
     Path("checkpoints").symlink_to(ROOT / "checkpoints")

@@ -1,56 +1,93 @@
-"""How much results vary: eigenvalues over draws of the sample, and paths over end points or seeds."""
+"""How much eigenvalues vary over draws of the sample."""
 
-from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from landscape.analysis.spectrum import spectrum
-from landscape.errors import LandscapeError, require_count
+from landscape.errors import require_count
 from landscape.game.game import Game
-from landscape.gans.gan import GAN
 from landscape.loading.load import Loadable, load
-from landscape.results.path import PathAngle
-from landscape.results.spread import Bands, Spread
-from landscape.runtime import derive_seed
+from landscape.records import Record, Settings
+from landscape.wording import format_eigenvalue
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
-def redrawn(game: Game, draw: int) -> Game:
-    """The game on another sample. A GAN draws new rows, if it has more, and new latents; others resample batches."""
-    seed = derive_seed(game.seed, 5, draw)
-    if isinstance(game, GAN) or len(game.batches) == 1:
-        return game.replace(seed=seed)
-    chosen = np.random.default_rng(seed).integers(len(game.batches), size=len(game.batches))
-    return game.replace(seed=seed, batches=[game.batches[index] for index in chosen])
+class Spread(Record):
+    """A spectrum on several draws of the sample.
 
-
-def spread(game: Game, at: Loadable = None, k: int | None = None, draws: int = 5, **options: Any) -> Spread:
-    """`spectrum` on `draws` independent samples, with each eigenvalue's mean and standard deviation.
-
-    The first draw is the game's own. The others' values are paired with its values so as to be nearest overall.
+    Attributes:
+        eigenvalues: A row for each draw.
+        converged: Whether every solve did.
+        player: Whose Hessian it is, or None for the game.
+        settings: Those of the first draw.
     """
-    require_count("`draws`, less one,", draws - 1)
+
+    kind = "spread"
+
+    eigenvalues: np.ndarray
+    converged: bool
+    player: str | None
+    settings: Settings
+
+    @property
+    def mean(self) -> np.ndarray:
+        """Each eigenvalue's mean over the draws."""
+        return self.eigenvalues.mean(0)
+
+    @property
+    def std(self) -> np.ndarray:
+        """Each eigenvalue's standard deviation in the complex plane: one draw's standard error."""
+        return self.eigenvalues.std(0, ddof=1)
+
+    def summary(self) -> str:
+        title = f"Eigenvalues of {self.player or 'the game'} over {len(self.eigenvalues)} draws"
+        lines = [title if self.converged else f"{title} (NOT CONVERGED)"]
+        for mean, spread in zip(self.mean, self.std, strict=True):
+            if mean.imag >= 0:
+                lines.append(f"{format_eigenvalue(mean)}, spread {spread:.2g}")
+        return "\n  ".join(lines[:7])
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw every draw, and one standard deviation around the means, on `ax` or on new axes."""
+        from landscape.figures.spectrum import plot_spread
+
+        return plot_spread(self, ax)
+
+
+def spread(
+    game: Game, at: Loadable = None, k: int | None = None, draws: int = 5, **options: Any
+) -> Spread:
+    """Compute a spectrum on several draws of the sample, to see how much each eigenvalue varies.
+
+    The first draw is the game's own. The others' values are paired with its values so as to be
+    nearest overall. A GAN draws new latents, and new rows if it has more. Any other game draws from
+    its own batches, with replacement.
+
+    Args:
+        game: The game.
+        at: Anything that `load` takes. None is the modules' present weights.
+        k: How many eigenvalues.
+        draws: How many samples.
+        **options: Further arguments of `spectrum`.
+
+    Returns:
+        The values of every draw, with their `mean` and `std`.
+    """
+    from scipy.optimize import linear_sum_assignment  # it takes half a second to import
+
+    require_count("`draws`", draws, minimum=2)
     checkpoint = load(game, at)
-    found = [spectrum(redrawn(game, draw) if draw else game, checkpoint, k, **options) for draw in range(draws)]
-    count = min(len(result.eigenvalues) for result in found)
-    first = found[0].eigenvalues[:count]
-    rows = [r.eigenvalues[linear_sum_assignment(np.abs(first[:, None] - r.eigenvalues))[1]] for r in found]
-    return Spread(np.array(rows), all(result.converged for result in found), found[0].player, found[0].settings)
-
-
-def bands(paths: Iterable[PathAngle]) -> Bands:
-    """The median and quartiles of several paths, to different end checkpoints or from different seeds."""
-    paths = list(paths)
-    if not paths:
-        raise LandscapeError("Bands need at least one path.")
-    alpha = np.unique(np.concatenate([path.alpha for path in paths]))
-    alpha = alpha[(alpha >= max(p.alpha.min() for p in paths)) & (alpha <= min(p.alpha.max() for p in paths))]
-    if not alpha.size:
-        raise LandscapeError("The paths have no range of α in common.")
-
-    def quartiles(name: str) -> np.ndarray:
-        curves = [np.interp(alpha, np.sort(p.alpha), getattr(p, name)[p.alpha.argsort()]) for p in paths]
-        return np.quantile(curves, [0.25, 0.5, 0.75], axis=0)
-
-    return Bands(alpha, quartiles("cosine"), quartiles("norm"), tuple(paths))
+    results = [spectrum(game, checkpoint, k, **options)]
+    results += [spectrum(game.redrawn(draw), checkpoint, k, **options) for draw in range(1, draws)]
+    count = min(len(result.eigenvalues) for result in results)
+    first = results[0]
+    rows = []
+    for result in results:
+        distances = np.abs(first.eigenvalues[:count, None] - result.eigenvalues)
+        _, partners = linear_sum_assignment(distances)
+        rows.append(result.eigenvalues[partners])
+    converged = all(result.converged for result in results)
+    return Spread(np.array(rows), converged, first.player, first.settings)

@@ -1,147 +1,131 @@
-"""The one place where a game's losses are called and differentiated."""
+"""The one place where an analysis runs a game's code."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Self, TypeVar
 
 import torch
 from torch import Tensor, nn
-from torch.autograd.graph import GradientEdge, get_gradient_edge
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from landscape.autodiff.convolution import channels_last
-from landscape.autodiff.elementary import FIELD_RULES, JACOBIAN_RULES
-from landscape.autodiff.sandbox import Loan, borrow
-from landscape.autodiff.shortcuts import SHORTCUTS
-from landscape.autodiff.stop_gradients import Gates
-from landscape.autodiff.substitution import Promote, Substitute
-from landscape.errors import DerivativeError, cause
-from landscape.game.batches import convert, map_tensors
-from landscape.game.checkpoint import Checkpoint
+from landscape.autodiff.calls import Interceptor, Substitute
+from landscape.autodiff.layers.convolution import channels_last
+from landscape.autodiff.layers.exact import FOR_THE_FIELD, FOR_THE_JACOBIAN
+from landscape.autodiff.layers.fast import FAST_LAYERS
+from landscape.autodiff.sandbox import Point, Sandbox, SingularVectors, open_sandbox
+from landscape.game.batches import Batch, convert, map_tensors
 from landscape.game.game import Game
-from landscape.game.players import Slot
-from landscape.runtime import derive_seed, reseed
+from landscape.game.gradients import Received
+from landscape.game.layout import Layout
+from landscape.runtime import Stream, derive_seed
+from landscape.sharding import require_own_gpu
+from landscape.torch_internals import activation_checkpointing
 
-Point = dict[Slot, Tensor]
-
-
-def point_of(game: Game, checkpoint: Checkpoint) -> Point:
-    """A loaded checkpoint's tensors on the game's device."""
-    return {slot: convert(checkpoint.weights[slot.player][slot.name], game.device, game.dtype) for slot in game.slots}
+Result = TypeVar("Result")
 
 
-class Gradients(NamedTuple):
-    """One batch's losses, and its share of the field by parameter; None where a loss ignores a parameter."""
+@dataclass(frozen=True)
+class Route:
+    """How a game is run. Every route gives the same numbers.
 
-    losses: dict[str, Tensor]
-    pieces: list[Tensor | None]
-    inputs: list[GradientEdge]
+    Attributes:
+        fast_layers: Use the faster equivalents of common layers.
+        save_memory: Keep the code's activation checkpointing and fused attention, for the field.
+    """
 
-
-@dataclass
-class Evaluator:
-    """Evaluates `game` at the point last placed, while it is `held`."""
-
-    game: Game
-    dtype: torch.dtype
-    fast: bool = False
-    others: Sequence[nn.Module] = ()
-    copy_batches: bool = True  # needless if the losses leave their batch as it is
-    point: Point = field(default_factory=dict)
-    vectors: list[tuple[Tensor, Tensor]] | None = None
-    _loan: Loan | None = None
-
-    def __post_init__(self) -> None:
-        own = [tensor for slot, tensor in self.game.tensors().items() if slot.trained]
-        self._promoted = any(t.dtype != self.dtype or t.device != self.game.device for t in own)
+    fast_layers: bool = False
+    save_memory: bool = False
 
     @property
-    def loan(self) -> Loan:
-        assert self._loan is not None, "the evaluator is not held"
-        return self._loan
-
-    @contextmanager
-    def held(self) -> Iterator["Evaluator"]:
-        """Borrow the modules, with the last point in place. Nested blocks share one loan."""
-        if self._loan is not None:
-            yield self
-            return
-        with borrow(self.game, self.dtype, self.others) as self._loan:
-            try:
-                if self.point:
-                    self.loan.place(self.point, self.vectors)
-                yield self
-            finally:
-                self._loan = None
-
-    def place(self, point: Point, vectors: list[tuple[Tensor, Tensor]] | None = None) -> None:
-        """Move to `point`. Spectral norm gets its exact singular vectors there, unless `vectors` are given."""
-        self.point = {slot: self.arrange(convert(t, self.game.device, self.dtype)) for slot, t in point.items()}
-        self.vectors = self.loan.place(self.point, vectors)
+    def name(self) -> str:
+        return "fast layers" if self.fast_layers else "plain layers"
 
     def arrange(self, tensor: Tensor) -> Tensor:
-        """`tensor` in the memory layout that the kernels prefer."""
-        return channels_last(tensor) if self.fast and tensor.ndim == 4 else tensor
-
-    def gradients(self, batch: Any, number: int, slots: Sequence[Slot], gates: Gates | None = None) -> Gradients:
-        """The field on `batch`, whose `number` fixes its random draws. With `gates`, it can be differentiated."""
-        loan = self.loan
-        reseed(derive_seed(self.game.seed, number), self.game.device)
-        loan.reset()
-        batch = map_tensors(lambda tensor: convert(tensor, self.game.device, self.dtype, self.copy_batches), batch)
-        inputs = {slot: get_gradient_edge(loan.tensors[slot]) for slot in slots}
-        players = list(dict.fromkeys(slot.player for slot in slots))
-        with self._rules(gates):
-            losses = self.game.evaluate(batch, players)
-        pieces: dict[Slot, Tensor | None] = dict.fromkeys(slots)
-        for player in players:
-            loss, own = losses[player], [slot for slot in slots if slot.player == player]
-            if loss.requires_grad:
-                more = gates is not None or player != players[-1]
-                found = _differentiate(player, loss, [inputs[slot] for slot in own], more, gates is not None)
-                pieces.update((slot, g.to_dense()) for slot, g in zip(own, found, strict=True) if g is not None)
-        if gates is not None:
-            gates.open = True
-        return Gradients({name: losses[name].detach() for name in players}, [*pieces.values()], [*inputs.values()])
-
-    def flatten(self, pieces: Sequence[Tensor | None], slots: Sequence[Slot]) -> Tensor:
-        """Per-parameter tensors as one vector, with zeros for None."""
-        filled = (torch.zeros_like(self.point[s]) if p is None else p for s, p in zip(slots, pieces, strict=True))
-        return torch.cat([piece.detach().reshape(-1) for piece in filled])
-
-    def unflatten(self, vector: Tensor, slots: Sequence[Slot]) -> list[Tensor]:
-        shapes = [self.point[slot].shape for slot in slots]
-        chunks = vector.split([shape.numel() for shape in shapes])
-        return [self.arrange(chunk.view(shape)) for chunk, shape in zip(chunks, shapes, strict=True)]
+        """`tensor` in the memory layout that this route's kernels prefer."""
+        return channels_last(tensor) if self.fast_layers and tensor.ndim == 4 else tensor
 
     @contextmanager
-    def _rules(self, gates: Gates | None) -> Iterator[None]:
+    def layers(self, for_jacobian: bool = False) -> Iterator[None]:
+        """The context in which a game's gradients are computed, in training and in analyses."""
+        fast = FAST_LAYERS if self.fast_layers else {}
+        exact = FOR_THE_JACOBIAN if for_jacobian else FOR_THE_FIELD
+        save_memory = self.save_memory and not for_jacobian
         with ExitStack() as stack:
-            exact = FIELD_RULES if gates is None else JACOBIAN_RULES
-            stack.enter_context(Substitute({**exact, **(SHORTCUTS if self.fast else {})}))
-            if gates is not None:
-                stack.enter_context(gates.replacing_cuts(self.loan.scratch))
-            if self._promoted:
-                stack.enter_context(Promote(self.game.device, self.dtype))
-                stack.callback(torch.set_default_dtype, torch.get_default_dtype())
-                torch.set_default_dtype(self.dtype)
+            stack.enter_context(activation_checkpointing(recompute=save_memory))
+            if not save_memory:  # fused attention has no second derivative
+                stack.enter_context(sdpa_kernel(SDPBackend.MATH))
+            stack.enter_context(Substitute(fast, exact))
             yield
 
 
-def _differentiate(player: str, loss: Tensor, inputs: list[GradientEdge], keep: bool, record: bool) -> Sequence[Tensor]:
-    try:
-        return torch.autograd.grad(loss, inputs, retain_graph=keep, create_graph=record, allow_unused=True)
-    except torch.OutOfMemoryError:
-        raise
-    except RuntimeError as error:
-        raise DerivativeError(
-            f"The loss of {player!r} cannot be differentiated. All losses come before any gradient, so `losses` "
-            f"must not call backward() or refill a tensor, such as a label, that it has used. {cause(error)}"
-        ) from error
+PLAIN = Route()
 
 
-def accumulate(totals: list[Tensor | None], pieces: Sequence[Tensor | None], weight: float) -> None:
-    """totals += weight · pieces, in each piece's own layout."""
-    for index, (total, piece) in enumerate(zip(totals, pieces, strict=True)):
-        if piece is not None:
-            totals[index] = piece * weight if total is None else total.add_(piece, alpha=weight)
+class Evaluator:
+    """Runs `game` at the point last placed, within a block that has `opened` it."""
+
+    def __init__(self, game: Game, route: Route = PLAIN, others: Sequence[nn.Module] = ()) -> None:
+        require_own_gpu(game.device)
+        self.game = game
+        self.route = route
+        self.others = others
+        self.point: Point = {}
+        self.singular_vectors: SingularVectors | None = None
+        self._sandbox: Sandbox | None = None
+
+    @property
+    def sandbox(self) -> Sandbox:
+        assert self._sandbox is not None, "the evaluator is not open"
+        return self._sandbox
+
+    @contextmanager
+    def opened(self, point: Point | None = None) -> Iterator[Self]:
+        """Open the sandbox, at `point` or else at the last point. Nested blocks share one."""
+        with ExitStack() as stack:
+            if self._sandbox is None:
+                self._sandbox = stack.enter_context(open_sandbox(self.game, self.others))
+                stack.callback(setattr, self, "_sandbox", None)
+                if point is None and self.point:
+                    self.sandbox.place(self.point, self.singular_vectors)
+            if point is not None:
+                self.place(point)
+            yield self
+
+    def place(self, point: Point, singular_vectors: SingularVectors | None = None) -> None:
+        """Move to a copy of `point`. Spectral norm gets exact vectors, unless they are given."""
+        self.point = {}
+        for slot, value in point.items():
+            copy = convert(value, self.game.device, self.game.dtype)
+            self.point[slot] = self.route.arrange(copy)
+        self.singular_vectors = self.sandbox.place(self.point, singular_vectors)
+
+    def begin(self, batch: Batch, number: int) -> Batch:
+        """Get ready for a batch, whose `number` fixes its random draws. Returns a copy of it."""
+        game = self.game
+        self.sandbox.begin_batch(derive_seed(game.seed, Stream.BATCH, number))
+        return map_tensors(lambda tensor: convert(tensor, game.device, game.dtype), batch)
+
+    @contextmanager
+    def running(self, *interceptors: Interceptor, for_jacobian: bool = False) -> Iterator[None]:
+        """The context for the game's code. The last of `interceptors` sees each call first."""
+        with ExitStack() as stack:
+            stack.enter_context(self.route.layers(for_jacobian))
+            for interceptor in (*interceptors, self.sandbox.calls()):
+                stack.enter_context(interceptor)
+            yield
+
+    def parameters(self, layout: Layout) -> Point:
+        return {slot: self.sandbox.parameters[slot] for slot in layout}
+
+    def gradients(self, batch: Batch, number: int, layout: Layout) -> Received:
+        """What the parameters of `layout` receive from one batch."""
+        batch = self.begin(batch, number)
+        with self.running():
+            return self.game.gradients(batch, self.parameters(layout))
+
+    def observe(self, function: Callable[[Batch], Result], batch: Batch, number: int) -> Result:
+        """Call a method of the game that needs no gradient, such as `generate`."""
+        batch = self.begin(batch, number)
+        with self.running(), torch.no_grad():
+            return function(batch)

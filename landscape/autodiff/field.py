@@ -1,71 +1,76 @@
 """The game's vector field."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from landscape.autodiff.evaluator import Evaluator, Gradients, accumulate, point_of
-from landscape.autodiff.probe import survey
-from landscape.errors import DivergenceError
+from landscape.autodiff.evaluator import Evaluator
+from landscape.autodiff.probe import evaluator_for
+from landscape.autodiff.sandbox import Point, point_of
+from landscape.autodiff.sums import BatchSum, Share, own_batches, require_finite
 from landscape.game.game import Game, Layers
-from landscape.game.players import Slot
+from landscape.game.layout import Layout
 from landscape.loading.load import Loadable, load
-from landscape.sharding import is_mine, summed
+
+
+class FieldValue(NamedTuple):
+    vector: Tensor
+    losses: Tensor  # one for each player
 
 
 def field(game: Game, at: Loadable = None, *, layers: Layers = None) -> Tensor:
-    """v(w): each player's gradient of its own loss on the whole sample, concatenated. Training follows −v.
+    """Compute v(w), the gradient that each player receives from the whole sample.
 
-    The order is the players', then `parameters()`; frozen parameters are left out, as are those that
-    `layers` does not match (see `Game.select`). The result is on the game's device.
+    Training follows −v.
+
+    Args:
+        game: The game.
+        at: Anything that `load` takes. None is the modules' present weights.
+        layers: Keep only the parameters that match these patterns (see `Game.select`).
+
+    Returns:
+        One vector on the game's device, in the order of the players and then of `parameters()`.
+        Frozen parameters are left out.
+
+    Raises:
+        DivergenceError: A loss or a gradient is NaN or infinite.
+
+    Example:
+        >>> ls.field(ls.named_game("bilinear"), np.array([1.0, 2.0])).tolist()
+        [2.0, -1.0]
     """
-    slots = game.select(layers=layers)
-    point = point_of(game, load(game, at))
-    with survey(game, point).evaluator(game).held() as evaluator:
-        evaluator.place(point)
-        total = FieldSum(evaluator, slots)
-        for number, weight in own_batches(game):
-            total.add(evaluator.gradients(game.batches[number], number, slots), weight)
-        return total.checked()
+    layout = game.layout(layers=layers)
+    point = point_of(game, load(game, at).weights)
+    with evaluator_for(game, point).opened(point) as evaluator:
+        vector = mean_field(evaluator, layout).vector
+        blocked = blocked_by_clip(game, layout, evaluator.point, vector)
+        return vector if blocked is None else vector.masked_fill_(blocked, 0)
 
 
-def own_batches(game: Game) -> list[tuple[int, float]]:
-    """The numbers and weights of the batches that this process evaluates."""
-    return [(number, weight) for number, weight in enumerate(game.batch_weights) if is_mine(number)]
+def mean_field(
+    evaluator: Evaluator, layout: Layout, shares: Iterable[Share] | None = None
+) -> FieldValue:
+    """The weighted sum of what the batches give, by default over the whole sample."""
+    total = BatchSum(layout)
+    for batch, number, weight in own_batches(evaluator.game) if shares is None else shares:
+        received = evaluator.gradients(batch, number, layout)
+        total.add(received.gradients, weight, received.losses)
+    value = FieldValue(total.vector(), total.losses())
+    require_finite(layout, *value)
+    return value
 
 
-class FieldSum:
-    """The weighted sum of batches' gradients and losses, over all processes."""
+def blocked_by_clip(game: Game, layout: Layout, point: Point, vector: Tensor) -> Tensor | None:
+    """Which weights lie at their clip while the field presses them outward, if any are clipped.
 
-    def __init__(self, evaluator: Evaluator, slots: Sequence[Slot]) -> None:
-        self.evaluator, self.slots = evaluator, slots
-        self._pieces: list[Tensor | None] = [None] * len(slots)
-        zero = torch.zeros((), dtype=evaluator.dtype, device=evaluator.game.device)
-        self._losses = dict.fromkeys((slot.player for slot in slots), zero)
-
-    def add(self, gradients: Gradients, weight: float) -> None:
-        with torch.no_grad():
-            accumulate(self._pieces, gradients.pieces, weight)
-            self._losses = {name: total + weight * gradients.losses[name] for name, total in self._losses.items()}
-
-    def checked(self) -> Tensor:
-        flat = summed(self.evaluator.flatten(self._pieces, self.slots))
-        require_finite(self.evaluator, self.slots, flat, self.losses)
-        return flat
-
-    @property
-    def losses(self) -> Tensor:
-        return summed(torch.stack(list(self._losses.values())))
-
-
-def require_finite(evaluator: Evaluator, slots: Sequence[Slot], flat: Tensor, losses: Tensor, where: str = "") -> None:
-    """Name the first of the players' losses, or of the parameters' gradients, that is NaN or infinite."""
-    if losses.isfinite().all() and flat.isfinite().all():
-        return
-    names = [f"The loss of {name!r}" for name in dict.fromkeys(slot.player for slot in slots)]
-    names += [f"The gradient of {slot.label}" for slot in slots]
-    values = zip(names, [*losses, *evaluator.unflatten(flat, slots)], strict=True)
-    raise DivergenceError(
-        f"{next(name for name, value in values if not value.isfinite().all())} is NaN or infinite{where}."
-    )
+    Training cannot move them, so they count neither in the field nor in its Jacobian.
+    """
+    if not game.clips:
+        return None
+    weights = layout.flatten(point)
+    limits = torch.full_like(weights, torch.inf)
+    for player, block in layout.blocks.items():
+        limits[block] = game.clips.get(player, torch.inf)
+    return (weights.abs() >= limits) & (weights * vector < 0)

@@ -1,38 +1,50 @@
-"""One batch's field with its autograd graph, ready for products."""
+"""One batch's gradients with their autograd graph, ready for products with the Jacobian."""
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from landscape.autodiff.calls import Interceptor
 from landscape.autodiff.evaluator import Evaluator
-from landscape.autodiff.stop_gradients import Gates
+from landscape.autodiff.kinks.counting import CountKinks
+from landscape.autodiff.stop_gradients import CutsAsGates, Gates
 from landscape.errors import DerivativeError, cause
+from landscape.game.batches import Batch
+from landscape.game.layout import Layout
 from landscape.game.players import Slot
+from landscape.torch_internals import outside_modes
 
-Pieces = Sequence[Tensor | None]
+Pieces = Mapping[Slot, Tensor]  # a vector by parameter; one that is absent is zero
 
 
-class FieldGraph:
-    """Jᵀ·u is a backward pass through the field. J·u is a backward pass through that, recorded on first use."""
+class BatchGraph:
+    """Jᵀ·u is a backward pass through the gradients. J·u is a backward pass through that one."""
 
-    def __init__(self, evaluator: Evaluator, batch: Any, number: int, slots: Sequence[Slot]) -> None:
+    def __init__(
+        self, evaluator: Evaluator, batch: Batch, number: int, layout: Layout, kinks: bool = False
+    ) -> None:
         self._saved: list[weakref.ref[Tensor]] = []
-        self._transposed: tuple[Pieces, list[Tensor]] | None = None
-        self._shapes = [evaluator.point[slot] for slot in slots]
-        with self._recording():
-            self.gradients = evaluator.gradients(batch, number, slots, Gates())
+        self._transposed: tuple[Pieces, Pieces] | None = None
+        batch = evaluator.begin(batch, number)
+        self._parameters = evaluator.parameters(layout)
+        gates = Gates()
+        counter = CountKinks(gates)
+        interceptors: list[Interceptor] = [counter] if kinks else []
+        interceptors.append(CutsAsGates(gates))
+        with self._counting_saved_tensors(), evaluator.running(*interceptors, for_jacobian=True):
+            self.received = evaluator.game.gradients(batch, self._parameters)
+        gates.open = True
+        self.has_kinks = counter.found
 
     @contextmanager
-    def _recording(self) -> Iterator[None]:
-        """Save tensors as aliases: they can be counted, and they outlive the loan of the parameters."""
+    def _counting_saved_tensors(self) -> Iterator[None]:
         saved = self._saved
 
         def pack(tensor: Tensor) -> Tensor:
-            with torch._C.DisableTorchFunction():
+            with outside_modes():
                 alias = tensor.detach()
             saved.append(weakref.ref(alias))
             return alias
@@ -42,30 +54,51 @@ class FieldGraph:
 
     @property
     def nbytes(self) -> int:
-        """The memory that keeping this graph takes."""
-        alive = [t for ref in self._saved if (t := ref()) is not None] + [*self.gradients.pieces]
-        storages = [t.untyped_storage() for t in alive if t is not None and t.layout == torch.strided]
-        return sum({storage.data_ptr(): storage.nbytes() for storage in storages}.values())
+        """The memory that keeping this graph takes, beyond the weights."""
+        tensors = [reference() for reference in self._saved]
+        tensors += self.received.gradients.values()
+        dense = [t for t in tensors if t is not None and t.layout == torch.strided]
+        storages = {tensor.untyped_storage() for tensor in dense}
+        storages -= {parameter.untyped_storage() for parameter in self._parameters.values()}
+        return sum(storage.nbytes() for storage in storages)
 
-    def transposed_product(self, vector: Pieces) -> Pieces:
-        return _pull_back(self.gradients.pieces, self.gradients.inputs, vector)
-
-    def product(self, vector: Pieces) -> Pieces:
+    def multiply(self, vector: Pieces, transpose: bool) -> dict[Slot, Tensor]:
+        if transpose:
+            return _pull_back(self.received.gradients, self._parameters, vector)
         if self._transposed is None:
-            dummies = [torch.zeros_like(shape, requires_grad=True) for shape in self._shapes]
-            with self._recording():
-                self._transposed = _pull_back(self.gradients.pieces, self.gradients.inputs, dummies, True), dummies
+            # Jᵀ·u is linear in u, so any u serves to record it.
+            placeholders = {
+                slot: torch.zeros_like(parameter, requires_grad=True)
+                for slot, parameter in self._parameters.items()
+            }
+            with self._counting_saved_tensors(), torch.enable_grad():
+                gradients = self.received.gradients
+                products = _pull_back(gradients, self._parameters, placeholders, keep_graph=True)
+            self._transposed = products, placeholders
         return _pull_back(*self._transposed, vector)
 
 
-def _pull_back(outputs: Pieces, inputs: Sequence[Any], vector: Pieces, record: bool = False) -> Pieces:
-    live = [(out, piece) for out, piece in zip(outputs, vector, strict=True) if out is not None and out.requires_grad]
-    if not live:
-        return [None] * len(inputs)
-    roots, weights = zip(*live, strict=True)
+def _pull_back(
+    outputs: Pieces, inputs: Pieces, vector: Pieces, keep_graph: bool = False
+) -> dict[Slot, Tensor]:
+    """The gradient of Σ outputs·vector for the inputs."""
+    slots = [slot for slot in outputs if slot in vector and outputs[slot].requires_grad]
+    if not slots:
+        return {}
     try:
-        return torch.autograd.grad(roots, inputs, weights, retain_graph=True, create_graph=record, allow_unused=True)
+        gradients = torch.autograd.grad(
+            [outputs[slot] for slot in slots],
+            list(inputs.values()),
+            [vector[slot] for slot in slots],
+            retain_graph=True,
+            create_graph=keep_graph,
+            allow_unused=True,
+        )
     except torch.OutOfMemoryError:
         raise
     except RuntimeError as error:
-        raise DerivativeError(f"A layer of this game cannot be differentiated twice. {cause(error)}") from error
+        raise DerivativeError(
+            f"A layer of this game cannot be differentiated twice. {cause(error)}"
+        ) from error
+    pairs = zip(inputs, gradients, strict=True)
+    return {slot: gradient for slot, gradient in pairs if gradient is not None}

@@ -1,155 +1,231 @@
-"""Borrowing the user's modules: other weights go in, and everything is handed back as it was."""
+"""Running a game's code at other weights, without touching the caller's tensors.
 
-import random
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+Each parameter and buffer gets a stand-in: a tensor of our own, on the game's device. References to
+the original are pointed at the stand-in, and put back afterwards. The caller's tensors keep their
+data, gradients and hooks throughout.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-from torch.utils import checkpoint
 
+from landscape.autodiff.caller_state import CallerState
+from landscape.autodiff.calls import (
+    Args,
+    Function,
+    Interceptor,
+    Kwargs,
+    map_tensor_arguments,
+    tensor_arguments,
+)
+from landscape.autodiff.conversions import Conversions
+from landscape.errors import LandscapeError
 from landscape.game.batches import convert
 from landscape.game.game import Game
 from landscape.game.players import Slot
 from landscape.game.spectral_norm import SpectralLayer, spectral_layers
-from landscape.runtime import overriding, precision, private_randomness, reusing_memory
+from landscape.runtime import float32_precision, private_randomness, recording_gradients, reseed
+from landscape.torch_internals import (
+    eager_execution,
+    inside_custom_function,
+    overriding,
+    variable_as_detach,
+    write_count,
+)
+
+Point = dict[Slot, Tensor]  # a value for each of the players' parameters and buffers
+SingularVectors = list[tuple[Tensor, Tensor]]
+
+# A smaller constant is copied anew for each batch, and a larger one only after it was written to.
+ALWAYS_RENEWED_BYTES = 2**20
+LARGEST_COPY_BYTES = 2**28  # a tensor beyond this that no module holds is a dataset, and is shared
 
 
-class Loan:
-    """The modules of a game while an analysis holds them.
+class Sandbox:
+    """The stand-ins of one game.
 
-    Parameters keep their identity and take other `.data`, so closures and tied weights follow.
-    Buffers and plain attributes, which forward passes write to, are renewed by `reset`.
+    Attributes:
+        parameters: The stand-ins of the trained parameters, which gradients are taken for.
     """
 
-    def __init__(self, game: Game, dtype: torch.dtype, undo: ExitStack) -> None:
-        self.game, self.dtype, self._undo = game, dtype, undo
-        self.tensors = game.tensors()
-        self.spectral: list[SpectralLayer] = []
-        self.modules: dict[nn.Module, dict[str, Any]] = {}  # with the attributes that each batch starts from
-        self._buffers: list[tuple[nn.Module, str, Tensor]] = []
-        self._generators: list[tuple[nn.Module, str, torch.Generator]] = []
-        self.scratch: list[Tensor] = []  # this batch's copies of the buffers
-        self._values: dict[int, Tensor] = {}
-        self._trained = {id(tensor) for slot, tensor in self.tensors.items() if slot.trained}
-        for slot, tensor in self.tensors.items():
-            if slot.is_parameter:
-                undo.callback(_restore_parameter, tensor, tensor.data, tensor.grad, tensor.requires_grad)
-                tensor.grad = None
+    def __init__(self, game: Game, undo: ExitStack) -> None:
+        self.game = game
+        self.state = CallerState()
+        self.originals = game.tensors()
+        self.parameters: dict[Slot, Tensor] = {}
+        self.spectral_layers: list[SpectralLayer] = list(game.extra_spectral_layers())
+        self._undo = undo
+        self._values: dict[int, Tensor] = {}  # these three are by the original's id
+        self._stand_ins: dict[int, Tensor] = {}
+        self._write_counts: dict[int, int] = {}
+        self._trained = {id(t) for slot, t in self.originals.items() if slot.trained}
+        self._module_tensors = {id(tensor): tensor for tensor in self.originals.values()}
+        undo.callback(self.state.restore)
 
-    def adopt(self, root: nn.Module) -> None:
-        """Take charge of a module that the losses call, whether or not it is a player."""
-        if root in self.modules:
+    def include(self, roots: Iterable[object]) -> None:
+        """Take charge of these functions and modules, and of all that they refer to."""
+        known_holders = len(self.state.holders)
+        known_modules = len(self.state.modules)
+        self.state.explore(roots)
+        modules = self.state.modules[known_modules:]
+        children = {child for module in modules for child in module.children()}
+        for module in modules:
+            self._prepare(module)
+            if module not in children:
+                self._prepare_network(module)
+        for holder in self.state.holders[known_holders:]:
+            holder.start = holder.read()
+
+    def _prepare(self, module: nn.Module) -> None:
+        for tensor in (*module.parameters(recurse=False), *module.buffers(recurse=False)):
+            self._module_tensors[id(tensor)] = tensor
+        if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
+            # One would run in threads, and the other would wait for processes that are training.
+            module.forward = module.module.__call__  # type: ignore[method-assign]
+        if isinstance(module, nn.RNNBase):  # cuDNN's recurrent kernels have no second derivative
+            self._undo.enter_context(overriding(torch.backends.cudnn, "enabled", False))
+
+    def _prepare_network(self, root: nn.Module) -> None:
+        """Set the mode of the players within `root`, and stop their power iterations."""
+        owned = {id(tensor) for tensor in self.originals.values()}
+        parameters = {id(parameter) for parameter in root.parameters()}
+        if not parameters & self._trained:
             return
-        plays = any(id(p) in self._trained for p in root.parameters())
-        for layer in spectral_layers(root) if plays else ():
-            if all(layer.switch is not known.switch for known in self.spectral):
-                self._undo.enter_context(overriding(layer.switch, layer.iterations, 0))
-                self.spectral.append(layer)
-        new = [module for module in root.modules() if module not in self.modules]
-        for module in new:
-            self._undo.callback(_restore_attributes, module, dict(vars(module)))
-            self._undo.callback(setattr, module, "training", module.training)
-            _restore_attributes(module, dict(vars(module)), copy_buffers=True)
-        if plays and self.game.mode != "as-is":
-            root.train(self.game.mode == "train")  # the module's own method, which may keep some layers frozen
-        for module in new:
-            if isinstance(module, nn.DataParallel):
-                module.device_ids = []  # replicas run in threads, out of reach of the derivative rules
-            if isinstance(module, nn.RNNBase):  # cuDNN's recurrent kernels have no second derivative
-                self._undo.enter_context(overriding(torch.backends.cudnn, "enabled", False))
-            plain = {name: t for name, t in vars(module).items() if isinstance(t, Tensor) and not t.requires_grad}
-            for name, tensor in [*module.named_buffers(recurse=False, remove_duplicate=False), *plain.items()]:
-                self._undo.callback(setattr, module, name, tensor)
-                self._buffers.append((module, name, tensor))
-                setattr(module, name, convert(tensor, self.game.device, self.dtype))
-            self._generators += [(module, n, g) for n, g in vars(module).items() if isinstance(g, torch.Generator)]
-            self.modules[module] = dict(vars(module))
+        if not parameters <= owned:  # it also holds a network that is no player
+            for child in root.children():
+                self._prepare_network(child)
+            return
+        if self.game.mode != "as-is":
+            root.train(self.game.mode == "train")  # its own method may keep some layers frozen
+        for layer in spectral_layers(root):
+            if all(layer.u is not known.u for known in self.spectral_layers):
+                assert layer.counter is not None
+                self._undo.enter_context(overriding(*layer.counter, 0))
+                self.spectral_layers.append(layer)
 
-    def place(self, values: Mapping[Slot, Tensor], vectors: Iterable[tuple[Tensor, Tensor]] | None = None) -> list:
-        """Put weights into the modules. Returns spectral norm's singular vectors: exact, unless given."""
-        self._values = {id(self.tensors[slot]): value for slot, value in values.items()}
-        self._place_parameters()
-        pairs = [layer.singular_vectors() for layer in self.spectral] if vectors is None else list(vectors)
-        for layer, (u, v) in zip(self.spectral, pairs, strict=True):
-            self._values |= {id(layer.u): u, id(layer.v): v}
-        self.reset()
-        return pairs
+    def place(self, point: Point, vectors: SingularVectors | None = None) -> SingularVectors:
+        """Move to `point`. Returns spectral norm's singular vectors: exact, unless given."""
+        self._values = {id(self.originals[slot]): value for slot, value in point.items()}
+        for key in self._values:
+            self._stand_ins.pop(key, None)
+        self.parameters = {}
+        for slot, value in point.items():
+            if slot.trained:
+                # A trace for stacking must see its own inputs, which already need gradients.
+                self.parameters[slot] = value if value.requires_grad else nn.Parameter(value)
+                self._stand_ins[id(self.originals[slot])] = self.parameters[slot]
+        if vectors is None:
+            vectors = [layer.singular_vectors(self.stand_in) for layer in self.spectral_layers]
+        for layer, pair in zip(self.spectral_layers, vectors, strict=True):
+            for original, vector in zip((layer.u, layer.v), pair, strict=True):
+                self._values[id(original)] = vector
+                self._stand_ins.pop(id(original), None)
+        return vectors
 
-    def inputs(self) -> list[Tensor]:
-        """The tensors through which the placed point reaches the losses: parameters, and the buffers' sources."""
-        parameters = {id(tensor): tensor for slot, tensor in self.tensors.items() if slot.is_parameter}
-        return list((self._values | parameters).values())
+    def begin_batch(self, seed: int) -> None:
+        """Undo whatever the last batch left behind, and fix the next one's random draws."""
+        for key, tensor in list(self._stand_ins.items()):
+            if key in self._trained:
+                tensor.requires_grad_()
+            elif self._needs_renewal(key, tensor):
+                del self._stand_ins[key]
+        self.point_references_at_stand_ins()
+        reseed(seed, self.game.device)
+        self.state.reseed(seed)
 
-    def reset(self) -> None:
-        """Undo whatever a forward pass left in the modules."""
-        for module, attributes in self.modules.items():
-            _restore_attributes(module, attributes, copy_buffers=True)
-        for module, name, own in self._generators:
-            setattr(module, name, torch.Generator(own.device).manual_seed(random.getrandbits(63)))
-        copies: dict[int, Tensor] = {}
-        for module, name, tensor in self._buffers:
-            if id(tensor) not in copies:
-                copies[id(tensor)] = convert(self._values.get(id(tensor), tensor), self.game.device, self.dtype)
-            setattr(module, name, copies[id(tensor)])
-        self.scratch = list(copies.values())
-        self._place_parameters()
+    def point_references_at_stand_ins(self) -> None:
+        for tensor in self._module_tensors.values():
+            self.stand_in(tensor)
+        self.state.rewind(self._stand_ins)
 
-    def _place_parameters(self) -> None:
-        for slot, tensor in self.tensors.items():
-            if slot.is_parameter:
-                value = self._values[id(tensor)]
-                tensor.data = value if slot.trained else value.clone()
-                tensor.requires_grad_(slot.trained)
+    def _needs_renewal(self, key: int, tensor: Tensor) -> bool:
+        was_written = write_count(tensor) != self._write_counts[key]
+        return was_written or tensor.numel() * tensor.itemsize <= ALWAYS_RENEWED_BYTES
+
+    def stand_in(self, tensor: Tensor) -> Tensor:
+        """What takes the place of a tensor of the caller's. Any other tensor stands for itself."""
+        key = id(tensor)
+        if key in self._stand_ins:
+            return self._stand_ins[key]
+        is_constant = key in self.state.tensors
+        is_dataset = is_constant and tensor.numel() * tensor.itemsize > LARGEST_COPY_BYTES
+        if key not in self._module_tensors and (is_dataset or not is_constant):
+            return tensor
+        value = self._values.get(key, tensor)
+        copy = convert(value, self.game.device, self.game.dtype)
+        if isinstance(tensor, nn.Parameter):
+            copy = nn.Parameter(copy, requires_grad=False)
+        elif tensor.is_leaf and tensor.requires_grad and key not in self._module_tensors:
+            copy.requires_grad_()
+        self._stand_ins[key] = copy
+        self._write_counts[key] = write_count(copy)
+        return copy
+
+    def stand_ins(self) -> dict[Slot, Tensor]:
+        """The stand-in of each of the players' parameters and buffers."""
+        return {slot: self.stand_in(tensor) for slot, tensor in self.originals.items()}
+
+    def constants_used(self) -> list[Tensor]:
+        """The caller's tensors, other than the players' state, that the code has met so far."""
+        state = {id(tensor) for tensor in self.originals.values()}
+        known = self.state.tensors | self._module_tensors
+        return [known[key] for key in self._write_counts if key not in state]
+
+    def calls(self) -> Interceptor:
+        """The context in which the game's code must run."""
+        return _Redirect(self)
+
+
+class _Redirect(Conversions):
+    """Passes stand-ins to each call, and switches autocast off.
+
+    References that could not be pointed at a stand-in, such as those in a tuple, are caught here.
+    """
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        super().__init__(sandbox.game.device, sandbox.game.dtype)
+        self.sandbox = sandbox
+
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> Any:
+        if torch.is_autocast_enabled(self.device.type):
+            with torch.autocast(self.device.type, enabled=False):
+                return self.intercept(function, args, kwargs)
+        tensors = list(tensor_arguments((args, kwargs)))
+        if any(self.sandbox.stand_in(tensor) is not tensor for tensor in tensors):
+            self._refuse_lost_gradient(tensors)
+            args, kwargs = map_tensor_arguments(self.sandbox.stand_in, (args, kwargs))
+            tensors = [self.sandbox.stand_in(tensor) for tensor in tensors]
+        return self.call_converted(function, args, kwargs, tensors)
+
+    def _refuse_lost_gradient(self, tensors: Sequence[Tensor]) -> None:
+        """A custom Function joins its inputs to the graph before any mode can exchange them."""
+        if not inside_custom_function() or torch.is_inference_mode_enabled():
+            return
+        for slot, original in self.sandbox.originals.items():
+            if slot.trained and any(tensor is original for tensor in tensors):
+                raise LandscapeError(
+                    f"{slot.label} reaches a custom autograd Function through a reference that "
+                    "cannot be changed, such as a tuple. Keep it in a module, a list or a variable."
+                )
 
 
 @contextmanager
-def borrow(game: Game, dtype: torch.dtype, others: Iterable[nn.Module] = ()) -> Iterator[Loan]:
-    """Hold the players, and `others` that the losses call, for the length of a block."""
+def open_sandbox(game: Game, others: Iterable[nn.Module] = ()) -> Iterator[Sandbox]:
+    """A sandbox for the game's code, and for `others` that it calls by some hidden route."""
     with ExitStack() as undo:
         undo.enter_context(private_randomness(game.seed, game.device))
-        undo.enter_context(reusing_memory())
-        undo.enter_context(precision(game.device, game.tf32))
-        undo.enter_context(plain_execution())
-        loan = Loan(game, dtype, undo)
-        parts = [part for player in game.players.values() for part in player.parts if isinstance(part, nn.Module)]
-        for module in [*parts, *others]:
-            loan.adopt(module)
-        yield loan
+        undo.enter_context(recording_gradients(game.device))
+        undo.enter_context(float32_precision(game.device, game.tf32))
+        undo.enter_context(eager_execution())
+        undo.enter_context(variable_as_detach())
+        sandbox = Sandbox(game, undo)
+        sandbox.include([*game.user_code(), *others])
+        yield sandbox
 
 
-def _restore_parameter(parameter: Tensor, data: Tensor, grad: Tensor | None, requires_grad: bool) -> None:
-    parameter.grad = None
-    parameter.data = data
-    parameter.grad = grad
-    parameter.requires_grad_(requires_grad)
-
-
-def _restore_attributes(module: nn.Module, attributes: Mapping[str, Any], copy_buffers: bool = False) -> None:
-    vars(module).clear()
-    vars(module).update(attributes)
-    if copy_buffers and isinstance(module._buffers, dict):  # a forward pass may register new ones
-        vars(module)["_buffers"] = dict(module._buffers)
-
-
-@contextmanager
-def plain_execution() -> Iterator[None]:
-    """Switch off what a network does to save memory or time, where that costs precision or second derivatives."""
-
-    def no_recomputation(*_: Any, **__: Any) -> Iterator[None]:
-        yield
-
-    with ExitStack() as stack:
-        stack.enter_context(sdpa_kernel(SDPBackend.MATH))
-        stack.enter_context(overriding(torch, "set_autocast_enabled", lambda *_: None))
-        direct = SimpleNamespace(apply=lambda function, _, *inputs: function(*inputs))
-        stack.enter_context(overriding(checkpoint, "CheckpointFunction", direct))
-        for name in [name for name in vars(checkpoint) if name.startswith("_checkpoint_without_reentrant_generator")]:
-            stack.enter_context(overriding(checkpoint, name, no_recomputation))
-        if "torch._dynamo" in sys.modules:  # otherwise nothing is compiled, and importing it takes seconds
-            stack.enter_context(torch.compiler.set_stance("force_eager"))
-        yield
+def point_of(game: Game, weights: Mapping[str, Mapping[str, Tensor]]) -> Point:
+    """A loaded checkpoint's weights by slot. They are not copied."""
+    return {slot: weights[slot.player][slot.name] for slot in game.slots}

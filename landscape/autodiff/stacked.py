@@ -1,129 +1,185 @@
 """Several points, or several vectors, in one pass, so that a GPU gets fewer and larger launches."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves
 
-from landscape.autodiff.evaluator import Evaluator, Point
+from landscape.autodiff.evaluator import Evaluator
 from landscape.autodiff.graph import Pieces
-from landscape.errors import DerivativeError
-from landscape.game.batches import tensors_in
-from landscape.game.players import Slot
-from landscape.runtime import derive_seed, reseed
+from landscape.autodiff.probe import FLOAT32_AGREEMENT, REJECTIONS
+from landscape.autodiff.sandbox import Point, SingularVectors
+from landscape.autodiff.sums import loss_vector
+from landscape.errors import cause
+from landscape.game.batches import Batch, tensors_in
+from landscape.game.layout import Layout
+from landscape.torch_internals import tree_leaves, unsafe_view
 
-AGREEMENT = 2e-3  # in float32, ReLUs that tip the other way account for this much
-
-Rows = tuple[Tensor, Tensor]  # for each point, the flat field and the players' losses
+log = logging.getLogger(__name__)
 
 
-class Single:
+class Rows(NamedTuple):
+    """What one batch gives, with a row for each point."""
+
+    fields: Tensor
+    losses: Tensor
+
+
+class SingleField:
     """One point at a time, through the user's own code."""
 
     width = 1
 
-    def __init__(self, evaluator: Evaluator, slots: Sequence[Slot]) -> None:
-        self.evaluator, self.slots = evaluator, slots
+    def __init__(self, evaluator: Evaluator, layout: Layout) -> None:
+        self.evaluator = evaluator
+        self.layout = layout
 
     def place(self, points: Sequence[Point]) -> None:
         (point,) = points
         self.evaluator.place(point)
 
-    def evaluate(self, batch: Any, number: int) -> Rows:
-        gradients = self.evaluator.gradients(batch, number, self.slots)
-        flat = self.evaluator.flatten(gradients.pieces, self.slots)
-        return flat[None], torch.stack([loss.to(flat) for loss in gradients.losses.values()])[None]
+    def evaluate(self, batch: Batch, number: int) -> Rows:
+        received = self.evaluator.gradients(batch, number, self.layout)
+        field = self.layout.flatten(received.gradients)
+        return Rows(field[None], loss_vector(self.layout, received.losses)[None])
 
 
-class Stacked(Single):
-    """The field's operations are recorded once for each shape of batch, and replayed under `vmap`."""
+class StackedField(SingleField):
+    """The field's operations are traced once for each shape of batch, and replayed under `vmap`."""
 
-    def __init__(self, evaluator: Evaluator, slots: Sequence[Slot]) -> None:
-        super().__init__(evaluator, slots)
-        self._programs: dict[tuple[torch.Size, ...], Callable[..., Rows]] = {}
-        self._values: list[Tensor] = []
-        self.point_bytes = 0
+    def __init__(self, evaluator: Evaluator, layout: Layout) -> None:
+        super().__init__(evaluator, layout)
+        self.bytes_per_point = 0
+        self._programs: dict[tuple[torch.Size, ...], Callable[..., tuple[Tensor, Tensor]]] = {}
+        self._stacked_state: list[Tensor] = []
+
+    def _state(self) -> list[Tensor]:
+        """All that decides the placed point: its tensors, and spectral norm's vectors."""
+        vectors: SingularVectors = self.evaluator.singular_vectors or []
+        return [*self.evaluator.point.values(), *tensors_in(vectors)]
 
     def place(self, points: Sequence[Point]) -> None:
-        columns = []
+        states = []
         for point in points:
             self.evaluator.place(point)
-            columns.append([tensor.detach() for tensor in self.evaluator.loan.inputs()])
-        self._values = [torch.stack(column) for column in zip(*columns, strict=True)]
+            states.append(self._state())
+        self._stacked_state = [torch.stack(tensors) for tensors in zip(*states, strict=True)]
 
-    def evaluate(self, batch: Any, number: int) -> Rows:
-        game = self.evaluator.game
-        reseed(derive_seed(game.seed, number), game.device)
+    def evaluate(self, batch: Batch, number: int) -> Rows:
+        batch = self.evaluator.begin(batch, number)
         program = torch.vmap(self._programs[_shapes(batch)], (0, None), randomness="same")
         with torch.no_grad(), _quiet_vmap():
-            flat, losses = program([value.clone() for value in self._values], () if batch is None else (batch,))
-        return flat[:, 0], losses[:, 0]
+            fields, losses = program(self._stacked_state, _as_arguments(batch))
+        return Rows(fields, losses)
 
-    def record(self, batch: Any) -> None:
-        from torch.fx.experimental.proxy_tensor import make_fx  # slow to import
+    def trace(self, batch: Batch) -> None:
+        from torch.fx.experimental.proxy_tensor import make_fx  # it takes a second to import
 
-        def run(_: list[Tensor], given: tuple[Any, ...]) -> Rows:
-            return Single.evaluate(self, given[0] if given else None, 0)
+        evaluator = self.evaluator
+        slots = list(evaluator.point)
 
-        program = make_fx(run)(self.evaluator.loan.inputs(), () if batch is None else (batch,))
+        def run(state: list[Tensor], arguments: tuple[Batch, ...]) -> tuple[Tensor, Tensor]:
+            vectors = state[len(slots) :]
+            pairs = list(zip(vectors[::2], vectors[1::2], strict=True))
+            point = {
+                slot: tensor.detach().requires_grad_(slot.trained)
+                for slot, tensor in zip(slots, state, strict=False)
+            }
+            evaluator.sandbox.place(point, pairs)
+            received = evaluator.gradients(arguments[0] if arguments else None, 0, self.layout)
+            pieces = [
+                received.gradients.get(slot, torch.zeros_like(parameter)).flatten()
+                for slot, parameter in evaluator.parameters(self.layout).items()
+            ]
+            return torch.cat(pieces), loss_vector(self.layout, received.losses)
+
+        program = make_fx(run)(self._state(), _as_arguments(evaluator.begin(batch, 0)))
+        total_bytes = 0
         for node in program.graph.nodes:
-            if node.target in (torch.ops.aten.view.default, torch.ops.aten._unsafe_view.default):
+            if node.target in (torch.ops.aten.view.default, unsafe_view):
                 node.target = torch.ops.aten.reshape.default  # vmap lays results out in its own way
+            values = tensors_in(node.meta.get("val"))
+            total_bytes += sum(value.numel() * value.itemsize for value in values)
         program.recompile()
-        sizes = (t.numel() * t.element_size() for node in program.graph.nodes for t in tensors_in(node.meta.get("val")))
-        self.point_bytes = max(self.point_bytes, sum(sizes))
+        self.bytes_per_point = max(self.bytes_per_point, total_bytes)
         self._programs[_shapes(batch)] = program
 
 
-def _shapes(batch: Any) -> tuple[torch.Size, ...]:
+def _as_arguments(batch: Batch) -> tuple[Batch, ...]:
+    return () if batch is None else (batch,)
+
+
+def _shapes(batch: Batch) -> tuple[torch.Size, ...]:
     return tuple(tensor.shape for tensor in tensors_in(batch))
 
 
-def try_stacking(evaluator: Evaluator, slots: Sequence[Slot], ends: Sequence[Point]) -> Stacked | None:
-    """A stacked field, if it matches the user's code at a point, batch and seed other than the recorded ones."""
+def try_stacking(
+    evaluator: Evaluator, layout: Layout, start: Point, end: Point
+) -> StackedField | None:
+    """A stacked field, if it matches the user's code at another point, batch and seed."""
     batches = evaluator.game.batches
-    if any(not isinstance(leaf, Tensor | None) for leaf in tree_leaves(batches)):
+    if not all(isinstance(leaf, Tensor | None) for leaf in tree_leaves(batches)):
+        log.info("Points are not stacked, since the batches hold more than tensors.")
         return None
-    stacked, single = Stacked(evaluator, slots), Single(evaluator, slots)
+    stacked = StackedField(evaluator, layout)
+    single = SingleField(evaluator, layout)
+    first_of_shape = {_shapes(batch): batch for batch in reversed(batches)}
+    last_of_shape = {_shapes(batch): batch for batch in batches}
     try:
-        for shapes, last in {_shapes(batch): batch for batch in batches}.items():
-            single.place(ends[:1])
-            stacked.record(next(batch for batch in batches if _shapes(batch) == shapes))
-            stacked.place(ends)
-            for found, expected in zip(stacked.evaluate(last, 1), single.evaluate(last, 1), strict=True):
-                if not (found[-1] - expected[0]).norm() <= AGREEMENT * expected.norm():
-                    return None
-    except Exception:  # branching on values, or an operation that cannot be traced or mapped
+        for shapes, batch in last_of_shape.items():
+            single.place([start])
+            stacked.trace(first_of_shape[shapes])
+            stacked.place([start, end])  # this leaves the evaluator at the end
+            pairs = zip(stacked.evaluate(batch, 1), single.evaluate(batch, 1), strict=True)
+            if not all(_agree([rows[-1]], [expected[0]]) for rows, expected in pairs):
+                log.info("Points are not stacked, since a trace of the game gave another field.")
+                return None
+    except (*REJECTIONS, TypeError) as error:  # a branch on values, or a call that vmap lacks
+        log.info("Points are not stacked, since tracing the game gave %s", cause(error))
         return None
     return stacked
 
 
-def stacked_products(product: Callable[[Pieces], Pieces], vectors: Sequence[Pieces]) -> list[tuple[Tensor, ...]]:
+def stacked_products(
+    multiply: Callable[[Pieces], Pieces], vectors: Sequence[Pieces]
+) -> list[Pieces]:
     """A kept graph's products with several vectors, in one backward pass."""
+    slots = list(vectors[0])
 
-    def filled(vector: list[Tensor]) -> list[Tensor]:
-        return [torch.zeros_like(v) if p is None else p for v, p in zip(vector, product(vector), strict=True)]
+    def multiply_list(vector: list[Tensor]) -> list[Tensor]:
+        pieces = dict(zip(slots, vector, strict=True))
+        product = multiply(pieces)
+        return [product.get(slot, torch.zeros_like(pieces[slot])) for slot in slots]
 
+    stacks = [torch.stack([vector[slot] for vector in vectors]) for slot in slots]
     with _quiet_vmap():
-        columns = torch.vmap(filled)([torch.stack(column) for column in zip(*vectors, strict=True)])
-    return list(zip(*columns, strict=True))
+        products = torch.vmap(multiply_list)(stacks)
+    return [dict(zip(slots, pieces, strict=True)) for pieces in zip(*products, strict=True)]
 
 
-def stacks_like(product: Callable[[Pieces], Pieces], vectors: Sequence[Pieces], first: Pieces) -> bool:
-    """Whether stacking `vectors` reproduces `first`, the plain product with the first of them."""
+def stacking_agrees(
+    multiply: Callable[[Pieces], Pieces], vectors: Sequence[Pieces], first_product: Pieces
+) -> bool:
+    """Whether stacking `vectors` reproduces the plain product with the first of them."""
     try:
-        pairs = [(a, b) for a, b in zip(stacked_products(product, vectors)[0], first, strict=True) if b is not None]
-    except (RuntimeError, DerivativeError):  # a backward pass that vmap cannot follow
+        stacked = stacked_products(multiply, vectors)[0]
+    except REJECTIONS as error:
+        log.info("Vectors are not stacked, since vmap gave %s", cause(error))
         return False
-    return bool(sum((a - b).norm() for a, b in pairs) <= AGREEMENT * sum(b.norm() for _, b in pairs))
+    return _agree([stacked[slot] for slot in first_product], list(first_product.values()))
+
+
+def _agree(found: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
+    difference = sum((a - b).norm() for a, b in zip(found, expected, strict=True))
+    return bool(difference <= FLOAT32_AGREEMENT * sum(tensor.norm() for tensor in expected))
 
 
 @contextmanager
 def _quiet_vmap() -> Iterator[None]:
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*performance drop")  # an operation that vmap runs one by one
+        warnings.filterwarnings("ignore", ".*performance drop")  # an operation that runs one by one
         yield

@@ -1,4 +1,4 @@
-"""A game as functions of one flat vector."""
+"""A game as functions of one flat vector, within its bounds."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,10 +6,12 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from landscape.autodiff.evaluator import Evaluator, point_of
-from landscape.autodiff.field import FieldSum, own_batches
+from landscape.autodiff.evaluator import Evaluator
+from landscape.autodiff.field import FieldValue, mean_field
 from landscape.autodiff.jacobian import Jacobian
-from landscape.autodiff.probe import survey
+from landscape.autodiff.probe import evaluator_for
+from landscape.autodiff.sandbox import Point, point_of
+from landscape.autodiff.sums import Share
 from landscape.game.checkpoint import Checkpoint
 from landscape.game.game import Game
 from landscape.optim.projection import project
@@ -17,61 +19,73 @@ from landscape.sharding import processes
 
 
 class FlatGame:
-    """`low` and `high` are infinite where a parameter has no bounds. `blocks` has each player's slice."""
+    """The field, the Jacobian and the constraints of a game whose evaluator is open.
 
-    def __init__(self, evaluator: Evaluator, at: Checkpoint) -> None:
-        self.evaluator, self.game, self.slots = evaluator, evaluator.game, evaluator.game.select()
-        self._point = point_of(self.game, at)
-        evaluator.place(self._point)
-        self.start = self.game.flatten(at).to(self.game.device)
-        self.low, self.high = torch.full_like(self.start, -torch.inf), torch.full_like(self.start, torch.inf)
-        self.blocks: dict[str, slice] = {}
-        stop = 0
-        for name in self.game.players:
-            block = self.blocks[name] = slice(stop, stop := stop + self.game.size(self.game.select(name)))
-            if box := self.game.constraints.boxes.get(name):
-                self.low[block], self.high[block] = box
+    Attributes:
+        start: The vector of the point that it was opened at.
+        low, high: The box. They are infinite where a parameter has no bounds.
+    """
 
-    def parts(self, vector: Tensor) -> list[Tensor]:
-        """Views of `vector` in the parameters' shapes."""
-        shapes = [self._point[slot].shape for slot in self.slots]
-        return [part.view(shape) for part, shape in zip(vector.split([s.numel() for s in shapes]), shapes, strict=True)]
+    def __init__(self, evaluator: Evaluator, point: Point) -> None:
+        self.evaluator = evaluator
+        self.game = evaluator.game
+        self.layout = self.game.layout()
+        self._point = point
+        self.start = self.layout.flatten(point)
+        self.low = torch.full_like(self.start, -torch.inf)
+        self.high = torch.full_like(self.start, torch.inf)
+        for player, box in self.game.constraints.boxes.items():
+            block = self.layout.blocks[player]
+            self.low[block], self.high[block] = box
+
+    def is_boxed(self, block: slice = slice(None)) -> bool:
+        return bool((self.high - self.low)[block].isfinite().all())
 
     def projected(self, w: Tensor) -> Tensor:
         w = w.clamp(self.low, self.high)
-        for slot, part in zip(self.slots, self.parts(w), strict=True):
+        for slot, part in self.layout.unflatten(w).items():
             project(part, None, slot.player in self.game.constraints.simplex)
         return w
 
     def _place(self, w: Tensor) -> None:
-        self.evaluator.place(self._point | dict(zip(self.slots, self.parts(w), strict=True)))
+        self.evaluator.place(self._point | self.layout.unflatten(w))
 
-    def evaluate(self, w: Tensor, draw: int | None = None) -> tuple[Tensor, Tensor]:
-        """The field and the players' losses: on the whole sample, or for a `draw` on one batch with new noise."""
+    def evaluate(self, w: Tensor, draw: int | None = None) -> FieldValue:
+        """On the whole sample, or for a `draw` on one batch with new noise."""
         self._place(w)
-        total, batches = FieldSum(self.evaluator, self.slots), self.game.batches
+        shares = None
+        if draw is not None:
+            batch = self.game.batches[draw % len(self.game.batches)]
+            shares = [Share(batch, draw, 1 / processes())]
         with torch.enable_grad():
-            for number, weight in own_batches(self.game) if draw is None else [(draw, 1 / processes())]:
-                total.add(self.evaluator.gradients(batches[number % len(batches)], number, self.slots), weight)
-        return total.checked(), total.losses
+            return mean_field(self.evaluator, self.layout, shares)
 
     def jacobian(self, w: Tensor) -> Tensor:
         self._place(w)
-        return Jacobian(self.evaluator, self.slots, 0, False).apply(torch.eye(len(w)), transpose=True)
+        return Jacobian(self.evaluator, self.layout).multiply(torch.eye(len(w)), transpose=True)
 
     def gaps(self, w: Tensor, v: Tensor) -> dict[str, float]:
-        """By player: the most that its linearised loss can fall within its set, plus ‖v‖ where that is unbounded."""
+        """By player, the most that its linearised loss can fall within its set.
+
+        Along parameters that can fall without end, the norm of the field stands in.
+        """
         room = torch.where(v > 0, w - self.low, self.high - w)
-        gains, free = (v.abs() * room).nan_to_num(0, 0), torch.where(room.isinf(), v, 0)
-        found = {name: float(gains[block].sum() + free[block].norm()) for name, block in self.blocks.items()}
-        found |= dict.fromkeys(self.game.constraints.simplex, 0.0)
-        for slot, own, slope in zip(self.slots, self.parts(w), self.parts(v), strict=True):
+        bounded_gains = (v.abs() * room).nan_to_num(nan=0, posinf=0)
+        free_slopes = torch.where(room.isinf(), v, 0)
+        gaps = dict.fromkeys(self.game.players, 0.0)
+        for player, block in self.layout.blocks.items():
+            if player not in self.game.constraints.simplex:
+                gaps[player] = float(bounded_gains[block].sum() + free_slopes[block].norm())
+        slopes = self.layout.unflatten(v)
+        for slot, strategy in self.layout.unflatten(w).items():
             if slot.player in self.game.constraints.simplex:
-                found[slot.player] += float((own * slope).sum() - slope.amin(-1).sum())
-        return found
+                best_pure = slopes[slot].amin(-1).sum()
+                gaps[slot.player] += float((strategy * slopes[slot]).sum() - best_pure)
+        return gaps
 
 
 @contextmanager
 def flattened(game: Game, at: Checkpoint) -> Iterator[FlatGame]:
-    with survey(game, point_of(game, at)).evaluator(game).held() as evaluator:
-        yield FlatGame(evaluator, at)
+    point = point_of(game, at.weights)
+    with evaluator_for(game, point).opened(point) as evaluator:
+        yield FlatGame(evaluator, point)

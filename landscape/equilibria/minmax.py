@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
@@ -13,61 +14,88 @@ from landscape.game.constraints import Bounds, Simplex
 from landscape.game.game import Game
 from landscape.runtime import Device
 
+Start = ArrayLike | Tensor | nn.Module
+
 
 def minmax(
     f: Callable[[Any, Any], Tensor],
-    x: Any,
-    y: Any,
+    x: Start,
+    y: Start,
     bounds: Bounds = None,
     *,
     simplex: Simplex = False,
     device: Device = "cpu",
 ) -> Game:
-    """The game in which the player `x` minimises f(x, y) and the player `y` maximises it.
+    """Build the game in which the player `x` minimises f(x, y) and the player `y` maximises it.
 
     Args:
-        x, y: The starting point: numbers, arrays or tensors, which are copied, or parameters or modules.
-        bounds, simplex: As for `Game`.
+        f: Takes the two players and returns a scalar.
+        x: Where it starts: a number, array or tensor, which is copied, or a parameter or module.
+        y: The same for its opponent.
+        bounds: As for `Game`.
+        simplex: As for `Game`.
+        device: As for `Game`, but by default the CPU.
+
+    Returns:
+        The game.
+
+    Example:
+        >>> ls.field(ls.minmax(lambda x, y: x * y, 1.0, 0.5)).tolist()
+        [0.5, -1.0]
     """
-    players = {"x": _as_player(x), "y": _as_player(y)}
-    if all(isinstance(p, Tensor) for p in players.values()) and players["x"].dtype != players["y"].dtype:
-        players = {"x": _as_player(x, players["y"].dtype), "y": _as_player(y, players["x"].dtype)}
+    given = [value for value in (x, y) if isinstance(value, Tensor) and value.is_floating_point()]
+    dtype = given[0].dtype if given else torch.float64
+    players = {"x": _as_player(x, dtype), "y": _as_player(y, dtype)}
 
     def losses(_: None) -> dict[str, Tensor]:
-        value = f(*players.values())
+        value = f(players["x"], players["y"])
         return {"x": value, "y": -value}
 
     return Game(players, losses, bounds=bounds, simplex=simplex, device=device)
 
 
-def _as_player(value: Any, dtype: torch.dtype = torch.float64) -> Any:
-    if isinstance(value, nn.Module) or (isinstance(value, Tensor) and value.is_leaf and value.requires_grad):
+def _as_player(value: Start, dtype: torch.dtype = torch.float64) -> Any:
+    if isinstance(value, nn.Module):
         return value
     if isinstance(value, Tensor) and value.is_floating_point():
-        return nn.Parameter(value.detach().clone())
+        is_parameter = value.is_leaf and value.requires_grad
+        return value if is_parameter else nn.Parameter(value.detach().clone())
     try:
         return nn.Parameter(torch.tensor(np.asarray(value, dtype=float), dtype=dtype))
     except (TypeError, ValueError):
         raise LandscapeError(f"A starting point is made of numbers, not {value!r}.") from None
 
 
-def matrix_game(payoff: Any) -> Game:
-    """The row player `x` pays xᵀ·payoff·y to the column player `y`. Both start from uneven mixed strategies."""
+def matrix_game(payoff: ArrayLike) -> Game:
+    """Build the game in which the row player `x` pays xᵀ·payoff·y to the column player `y`.
+
+    Args:
+        payoff: A matrix of finite numbers.
+
+    Returns:
+        The game. Both players start from uneven mixed strategies.
+    """
     matrix = _as_player(payoff).detach().double()
     if matrix.ndim != 2 or not matrix.numel() or not matrix.isfinite().all():
-        raise LandscapeError(f"A payoff is a matrix of finite numbers; this one has shape {tuple(matrix.shape)}.")
-    x, y = (torch.arange(1.0, count + 1, dtype=torch.float64) for count in matrix.shape)
-    return minmax(lambda x, y: x @ matrix @ y, x / x.sum(), y.flip(0) / y.sum(), simplex=True)
-
-
-def _two_players(losses: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]], generator: Any, critic: Any) -> Game:
-    players = {"generator": _as_player(generator), "discriminator": _as_player(critic)}
-    return Game(players, lambda _: dict(zip(players, losses(*players.values()), strict=True)), device="cpu")
+        raise LandscapeError(
+            f"A payoff is a matrix of finite numbers; this one has shape {tuple(matrix.shape)}."
+        )
+    rows, columns = (torch.arange(1.0, count + 1, dtype=torch.float64) for count in matrix.shape)
+    x, y = rows / rows.sum(), columns.flip(0) / columns.sum()
+    return minmax(lambda x, y: x @ matrix @ y, x, y, simplex=True)
 
 
 def _dirac_gan(gamma: float = 0.0) -> Game:
     """Mescheder et al. (2018): data at 0, a generator at θ, D(x) = ψx, and R1 of weight γ."""
-    return _two_players(lambda theta, psi: (softplus(-psi * theta), softplus(psi * theta) + gamma * psi**2 / 2), 1, 1)
+    theta, psi = _as_player(1), _as_player(1)
+
+    def losses(_: None) -> dict[str, Tensor]:
+        return {
+            "generator": softplus(-psi * theta),
+            "discriminator": softplus(psi * theta) + gamma * psi**2 / 2,
+        }
+
+    return Game({"generator": theta, "discriminator": psi}, losses, device="cpu")
 
 
 def _linear_wgan() -> Game:
@@ -78,12 +106,16 @@ def _linear_wgan() -> Game:
 
 def _example_one() -> Game:
     """Berard et al.'s stable point that is a saddle for the generator, at (1, 1, 0)."""
+    theta, phi = _as_player([1.05, 0.95]), _as_player(0.05)
 
-    def losses(theta: Tensor, phi: Tensor) -> tuple[Tensor, Tensor]:
+    def losses(_: None) -> dict[str, Tensor]:
         a, b = theta
-        return (b - phi * a - 1) ** 2 - (a + phi * b - 1) ** 2 / 2, phi * (5 * a + 4 * b - 9)
+        return {
+            "generator": (b - phi * a - 1) ** 2 - (a + phi * b - 1) ** 2 / 2,
+            "discriminator": phi * (5 * a + 4 * b - 9),
+        }
 
-    return _two_players(losses, [1.05, 0.95], 0.05)
+    return Game({"generator": theta, "discriminator": phi}, losses, device="cpu")
 
 
 NAMED: dict[str, Callable[..., Game]] = {
@@ -100,12 +132,22 @@ NAMED: dict[str, Callable[..., Game]] = {
 }
 
 
-def named_game(name: str, **arguments: Any) -> Game:
-    """One of the small games of docs/games.md. `dirac-gan` takes `gamma`, the weight of its R1 penalty."""
+def named_game(name: str, **arguments: float) -> Game:
+    """Build one of the small games with a known answer.
+
+    Args:
+        name: `bilinear`, `saddle`, `absolute`, `no-saddle`, `matching-pennies`, `cubic`,
+            `dirac-gan`, `linear-wgan`, `example-1` or `rock-paper-scissors`.
+        **arguments: `dirac-gan` takes `gamma`, the weight of its R1 penalty.
+
+    Returns:
+        The game, in float64 on the CPU.
+    """
     require_choice("game", name, NAMED)
     for key, value in arguments.items():
         if (name, key) != ("dirac-gan", "gamma") or not isinstance(value, int | float):
             raise LandscapeError(
-                f"{name} cannot take {key}={value!r}. Only dirac-gan has an argument, the number gamma."
+                f"{name} cannot take {key}={value!r}. Only dirac-gan has an argument, the number "
+                "gamma."
             )
     return NAMED[name](**arguments)

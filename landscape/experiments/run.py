@@ -1,7 +1,6 @@
 """The run folder: settings, checkpoints and the log."""
 
 import csv
-import io
 import json
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
@@ -9,16 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from landscape.errors import LandscapeError, cause
-from landscape.experiments.settings import IMAGE_CHANNELS, Settings, portable, tidy, validate
-from landscape.experiments.training.build import build_game, data_fingerprint
-from landscape.files import PathLike, atomic_write, require_version
+from landscape.experiments.build import build_game, optimizer_options
+from landscape.experiments.model_file import game_from_file
+from landscape.experiments.settings import IMAGE_CHANNELS, Settings, tidy, validate
+from landscape.files import PathLike, csv_bytes, require_version, write_bytes
 from landscape.game.game import Game
 from landscape.loading.series import list_checkpoints
-from landscape.runtime import Device
+from landscape.runtime import Device, default_device
 
 FORMAT = "gan-landscape/run"
-VERSION = 1
+VERSION = 2
 MANIFEST = "run.json"
+RECORDING = "game.rec"
+LOG = "log.csv"
 
 _INCIDENTAL = {"seed", "data", "inception_weights", "checkpoint_every", "tail", "log_every"}
 
@@ -26,7 +28,16 @@ Row = dict[str, float]
 
 
 class Run:
-    """A folder written by `train`. It can be passed wherever a checkpoint is taken."""
+    """A folder that `train`, `watch` or a `Monitor` wrote. It serves wherever a checkpoint does.
+
+    Args:
+        path: The folder.
+
+    Attributes:
+        path: The folder.
+        settings: What it was trained with.
+        facts: Library versions, digests of the data, and how scores were made.
+    """
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).expanduser()
@@ -34,8 +45,8 @@ class Run:
         if not manifest.is_file():
             reason = f"it has no {MANIFEST}" if self.path.exists() else "it does not exist"
             raise LandscapeError(
-                f"{self.path} is not a run folder: {reason}. "
-                "For checkpoints from your own training loop, name a model file with --model."
+                f"{self.path} is not a run folder: {reason}. For checkpoints from your own "
+                "training loop, name a recording or a model file with --model."
             )
         try:
             stored = json.loads(manifest.read_bytes())
@@ -52,17 +63,17 @@ class Run:
             "format": FORMAT,
             "version": VERSION,
             "settings": settings.model_dump(),
-            "facts": versions | {**facts},
+            "facts": {**versions, **facts},
         }
-        with atomic_write(path / MANIFEST) as stream:
-            stream.write(json.dumps(stored, indent=2).encode())
+        write_bytes(path / MANIFEST, json.dumps(stored, indent=2).encode())
         return cls(path)
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     def __repr__(self) -> str:
-        return f"<Run {self.path}: step {max(self.steps, default=0):,} of {self.settings.steps:,}>"
+        planned = "" if self.is_monitored else f" of {self.settings.steps:,}"
+        return f"<Run {self.path}: step {max(self.steps, default=0):,}{planned}>"
 
     @property
     def steps(self) -> list[int]:
@@ -71,55 +82,112 @@ class Run:
         return list(list_checkpoints(folder)) if folder.is_dir() else []
 
     @property
+    def is_monitored(self) -> bool:
+        """Whether it comes from the user's own training loop."""
+        return bool(self.facts.get("monitor"))
+
+    @property
     def data(self) -> str | None:
-        """A digest of the data, unless that is a mixture drawn from the seed."""
-        return self.facts.get("data") if self.settings.data or self.settings.network != "mlp" else None
+        """A short digest of the data, unless that is a mixture drawn from the seed."""
+        is_drawn = self.settings.network == "mlp" and not self.settings.data
+        return None if is_drawn else self.facts.get("data")
 
     @property
     def group(self) -> str:
-        """Text that is equal for runs which differ only in their seed, or in where their files lie."""
-        return f"{portable(self.settings).model_dump_json(exclude=_INCIDENTAL, exclude_defaults=True)} {self.data}"
+        """Text that is equal for runs which differ only in their seed, or in where files lie."""
+        settings = self.settings.portable().model_dump_json(
+            exclude=_INCIDENTAL, exclude_defaults=True
+        )
+        return f"{settings} {self.facts.get('identity', self.data)}"
 
     @property
     def model(self) -> Path | None:
-        """The model file. An exported run knows only its name, and looks for it in its own folder."""
+        """The model file. An exported run knows only its name, and looks in its own folder."""
         return self.path / self.settings.model if self.settings.model else None
 
     def checkpoint(self, step: int) -> Path:
+        """The file of the checkpoint at `step`."""
         return self.path / "checkpoints" / f"step-{step:07d}.pt"
 
-    def game(self, *, data: PathLike | None = None, device: Device = None, **changes: Any) -> Game:
-        """The game that was trained, with its initial weights. `changes` are arguments of `gan`, such as `samples`.
+    def game(
+        self,
+        *,
+        data: PathLike | None = None,
+        device: Device = None,
+        trust: bool = False,
+        **changes: Any,
+    ) -> Game:
+        """Build the game that was trained. A model file that the run names is executed.
 
-        `data` says where the data is now, if it has moved. A model file named by the run is imported.
+        Args:
+            data: Where the data is now, if it has moved.
+            device: As for `Game`.
+            trust: As for `game_from_file`.
+            **changes: As for `Game.replace`, such as `samples`.
+
+        Returns:
+            The game, whose modules have their initial weights.
         """
+        if (self.path / RECORDING).is_file():
+            if data is not None:
+                raise LandscapeError(f"{self.path} has a recording, which holds its own data.")
+            with default_device(device):
+                return game_from_file(self.path / RECORDING, trust=trust).replace(**changes)
         if not (self.settings.dataset or self.settings.model):
-            raise LandscapeError(f"{self.path} was recorded from your own loop, so name its model file with --model.")
-        game = build_game(self.settings.model_copy(update=tidy({"data": data, "model": self.model})), device)
-        read = self.settings.data or self.settings.dataset in IMAGE_CHANNELS
-        if data is None and read and data_fingerprint(game) != self.facts.get("data"):
             raise LandscapeError(
-                f"The data in {self.settings.data or 'the download'} has changed since {self.path} was trained. "
-                "To use it anyway, or to say where the original is, pass it as --data."
+                f"{self.path} comes from your own loop and has no recording, so name its model "
+                "file with --model."
             )
+        settings = self.settings.model_copy(update=tidy({"data": data, "model": self.model}))
+        game = build_game(settings, device)
+        reads_files = settings.data or settings.dataset in IMAGE_CHANNELS
+        if data is None and reads_files and not self.was_trained_on(game):
+            raise LandscapeError(
+                f"The data in {settings.data or 'the download'} has changed since {self.path} was "
+                "trained. To use it anyway, or to say where the original is, pass it as --data."
+            )
+        if not self.is_monitored:
+            options = optimizer_options(game, settings)
+            game.optimizers = {name: {"options": own, "state": {}} for name, own in options.items()}
         return game.replace(**changes)
 
+    def was_trained_on(self, game: Game) -> bool:
+        """Whether `game` has this run's data. Version 1 stored only the short digest."""
+        key = "data_digest" if "data_digest" in self.facts else "data"
+        return data_facts(game)[key] == self.facts.get(key)
+
     def log(self) -> list[Row]:
-        """The logged rows: each has `step`, and losses and field norms, or scores, or both."""
-        file = self.path / "log.csv"
+        """The logged rows. Each has `step`, and losses and gradient norms, or scores, or both."""
+        file = self.path / LOG
         if not file.exists():
             return []
+        rows = []
         try:
             with file.open(newline="", encoding="utf-8-sig") as stream:
-                rows = [{key: float(value) for key, value in row.items() if value} for row in csv.DictReader(stream)]
-            return [row | {"step": int(row["step"])} for row in rows if row]
+                for cells in csv.DictReader(stream):
+                    row = {name: float(text) for name, text in cells.items() if text}
+                    if row:
+                        rows.append(row | {"step": int(row["step"])})
         except (ValueError, KeyError, TypeError) as error:
             raise LandscapeError(f"{file} is not as training wrote it ({cause(error)}).") from error
+        return rows
 
     def write_log(self, rows: Sequence[Row]) -> None:
-        text = io.StringIO()
-        writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
-        writer.writeheader()
-        writer.writerows(rows)
-        with atomic_write(self.path / "log.csv") as stream:
-            stream.write(text.getvalue().encode())
+        write_bytes(self.path / LOG, csv_bytes(rows))
+
+
+def data_facts(game: Game) -> dict[str, str | None]:
+    source = game.source
+    if source is None:
+        return {"data": None, "data_digest": None}
+    return {"data": source.fingerprint(), "data_digest": source.digest()}
+
+
+def require_unused(folder: Path) -> None:
+    if (folder / MANIFEST).exists():
+        raise LandscapeError(
+            f"{folder} already holds a run. Continue it with --resume, or choose another --out."
+        )
+    has_files = folder.is_dir() and any(not path.name.startswith(".") for path in folder.iterdir())
+    if has_files or folder.is_file():
+        raise LandscapeError(f"{folder} exists and is not an empty folder. Choose another --out.")

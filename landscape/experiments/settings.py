@@ -1,4 +1,4 @@
-"""Everything that decides a run, with the defaults for each dataset and loss."""
+"""Everything that decides a run."""
 
 import tomllib
 from collections.abc import Mapping
@@ -8,21 +8,54 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from landscape.errors import LandscapeError, require_choice
+from landscape.experiments.defaults import default_settings
 from landscape.files import PathLike
 from landscape.gans.data.mixtures import MIXTURES
 from landscape.gans.losses import LOSSES
+from landscape.gans.scores import Scoring
 from landscape.optim.rules import RULES
 
 IMAGE_CHANNELS = {"mnist": 1, "cifar10": 3}
 DATASETS = (*MIXTURES, *IMAGE_CHANNELS)
 PATHS = ("data", "model", "inception_weights")
+ONLY_FOR_NETWORK = {"norm": "dcgan", "depth": "mlp", "points": "mlp"}
 
 Rate = Annotated[float, Field(ge=0)]
 Decay = Annotated[float, Field(ge=0, lt=1)]
 
 
 class Settings(BaseModel):
-    """docs/training.md explains each setting. With a model file, None leaves the choice to that file."""
+    """A run's settings. With a model file, None leaves the choice to that file.
+
+    Attributes:
+        dataset: `mog`, `ring`, `grid`, `mnist` or `cifar10`. It sets the other defaults.
+        model: A model file, in place of a dataset.
+        arguments: Those of the model file's `game()`.
+        data: Where the data is.
+        points: The size of a mixture's dataset.
+        network: `mlp`, `dcgan` or `resnet`.
+        width: Hidden units, or the channels of the narrowest layer.
+        depth: The hidden layers of an MLP.
+        norm: In a DCGAN's discriminator: `spectral`, `batch`, `instance`, `layer` or `none`.
+        latent: The latent's dimension.
+        loss: As for `gan`, like `penalty`, `penalty_at`, `r1` and `r2`.
+        optimizer: The update rule.
+        lr_g: The generator's rate, or the first player's. `lr` sets both rates.
+        lr_d: The discriminator's rate, and that of any other player.
+        betas: Adam's two decay rates.
+        critic_steps: Discriminator updates for each generator update.
+        clip: Keep the discriminator's weights within ± this.
+        ema: The decay of the exponential average. A uniform average is kept too.
+        batch_size: Samples for each gradient.
+        steps: Generator updates.
+        seed: Fixes the initial weights and every draw.
+        checkpoint_every: By default a tenth of the steps.
+        tail: How many more checkpoints to keep at the end, 1% of the run apart.
+        log_every: By default 1% of the steps, and at most 100.
+        score: `auto`, `classifier`, `dino`, `inception` or `none`.
+        score_samples: Samples for each score.
+        inception_weights: A local copy of torch-fidelity's weights.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -58,68 +91,56 @@ class Settings(BaseModel):
     checkpoint_every: PositiveInt | None = None
     tail: Annotated[int, Field(ge=0)] = 10
     log_every: PositiveInt | None = None
-    score: Literal["auto", "classifier", "inception", "none"] = "auto"
+    score: Literal["auto", "classifier", "dino", "inception", "none"] = "auto"
     score_samples: Annotated[int, Field(ge=20)] = 5000
     inception_weights: str | None = None
 
+    @property
+    def _one_percent(self) -> int:
+        return max(1, self.steps // 100)
+
     def checkpoint_steps(self) -> set[int]:
-        """Step 0, regular intervals, and `tail` more that are 1% of the run apart, for bands over end points."""
-        spacing = max(1, self.steps // 100)
-        tail = range(self.steps, max(0, self.steps - self.tail * spacing), -spacing)
-        return {*range(0, self.steps, self.checkpoint_every or max(1, self.steps // 10)), *tail, self.steps}
+        """Step 0, regular intervals, and a dense tail for bands over end points."""
+        regular = range(0, self.steps, self.checkpoint_every or max(1, self.steps // 10))
+        tail_start = max(0, self.steps - self.tail * self._one_percent)
+        return {*regular, *range(self.steps, tail_start, -self._one_percent), self.steps}
 
     def logs(self, step: int) -> bool:
-        return step % (self.log_every or min(100, max(1, self.steps // 100))) == 0
+        """Whether `step` gets a row in the log."""
+        return step % (self.log_every or min(100, self._one_percent)) == 0
+
+    def scoring(self) -> Scoring:
+        mixture = None if self.data else MIXTURES.get(self.dataset or "")
+        return Scoring(self.score, self.score_samples, self.inception_weights, mixture)
+
+    def portable(self) -> "Settings":
+        """For sharing: files by their names alone, and no folder of data that can be downloaded."""
+        changes: dict[str, Any] = {}
+        for key in PATHS:
+            if getattr(self, key):
+                changes[key] = Path(getattr(self, key)).name
+        if self.dataset in IMAGE_CHANNELS and not Path(self.data or "").suffix:
+            changes["data"] = None
+        changes["arguments"] = {name: without_folders(v) for name, v in self.arguments.items()}
+        return self.model_copy(update=changes)
 
 
-def _defaults(dataset: str | None, loss: str, optimizer: str | None) -> dict[str, Any]:
-    wasserstein = loss.startswith("wgan")
-    rule = optimizer or {"mog": "extragradient"}.get(dataset or "", "extra-adam")
-    adam = RULES[rule].adam
-    found: dict[str, Any] = {}
-    if dataset == "mog":
-        found = {"network": "mlp", "width": 100, "steps": 30_000}
-        # The paper's rates (0.1 for the discriminator) stall at false fixed points of extragradient, or diverge.
-        found |= {"lr_g": 0.005 if wasserstein else 0.03, "lr_d": 0.03}
-        found |= {"lr_g": 2e-4, "lr_d": 1e-3} if adam else {}
-        found |= {"penalty": 0.1, "penalty_at": "real"} if loss == "wgan-gp" else {}
-    elif dataset in MIXTURES:
-        found = {"network": "mlp", "width": 128, "depth": 3, "latent": 16, "batch_size": 256, "steps": 10_000}
-        found |= {"lr_g": 5e-4, "lr_d": 1e-3, "betas": (0.5, 0.9)}
-        found |= {"penalty": 0.1} if loss == "wgan-gp" else {}
-    elif dataset == "mnist":
-        found = {"network": "dcgan", "width": 64, "batch_size": 100, "lr_g": 2e-4, "lr_d": 5e-5}
-        found |= {"lr_g": 8.6e-5, "lr_d": 8.6e-5, "critic_steps": 5, "steps": 40_000} if wasserstein else {}
-        found |= {"betas": (0.9, 0.999)} if rule == "extra-adam" else {}
-    elif dataset == "cifar10":
-        found = {"network": "dcgan", "width": 64, "batch_size": 64, "latent": 128, "ema": 0.9999}
-        if wasserstein:
-            rate = 5e-4 if rule == "extra-adam" else 2e-4
-            found |= {"network": "resnet", "width": 128, "steps": 500_000, "betas": (0.5, 0.9)}
-            found |= {"lr_g": rate / 10, "lr_d": rate, "critic_steps": 5 if rule == "alt-adam" else 1}
-    if dataset != "mog" and not adam:
-        found |= {"lr_g": 0.01, "lr_d": 0.01}
-    found |= {"clip": 0.1 if dataset in MIXTURES else 0.01} if loss == "wgan" else {}
-    return found | {"optimizer": rule} | ({"loss": loss} if dataset else {})
+def without_folders(value: Any) -> Any:
+    """An absolute path as its file's name. Any other value stays as it is."""
+    return Path(value).name if isinstance(value, str) and Path(value).anchor else value
 
 
 def tidy(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Known names only, without those left at None, with absolute paths and with `lr` spread to both players."""
+    """Only the options that are set, with absolute paths, and with `lr` given to both players."""
     given = {name.replace("-", "_"): value for name, value in options.items() if value is not None}
     for name in given:
         require_choice("setting", name, ["lr", *Settings.model_fields])
     if "lr" in given:
-        given = dict.fromkeys(("lr_g", "lr_d"), given.pop("lr")) | given
-    return given | {name: str(Path(str(given[name])).expanduser().resolve()) for name in PATHS if name in given}
-
-
-def portable(settings: Settings) -> Settings:
-    """For sharing: files by their names alone, and no folder of a dataset that can be downloaded."""
-    names: dict[str, Any] = {key: Path(path).name for key in PATHS if (path := getattr(settings, key))}
-    if settings.dataset in IMAGE_CHANNELS and not Path(names.get("data", "")).suffix:
-        names["data"] = None
-    arguments = {k: Path(v).name if isinstance(v, str) and Path(v).anchor else v for k, v in settings.arguments.items()}
-    return settings.model_copy(update=names | {"arguments": arguments})
+        rate = given.pop("lr")
+        given = {"lr_g": rate, "lr_d": rate} | given
+    for name in given.keys() & PATHS:
+        given[name] = str(Path(str(given[name])).expanduser().resolve())
+    return given
 
 
 def resolve(options: Mapping[str, Any]) -> Settings:
@@ -130,23 +151,33 @@ def resolve(options: Mapping[str, Any]) -> Settings:
     for name, choices in (("dataset", DATASETS), ("loss", LOSSES), ("optimizer", RULES)):
         if name in given:
             require_choice(name, given[name], choices)
-    settings = validate(_defaults(given.get("dataset"), given.get("loss", "nsgan"), given.get("optimizer")) | given)
+    defaults = default_settings(given.get("dataset"), given.get("loss"), given.get("optimizer"))
+    settings = validate(defaults | given)
     if settings.dataset and (settings.network == "mlp") != (settings.dataset in MIXTURES):
-        raise LandscapeError(f"The network {settings.network!r} does not fit the dataset {settings.dataset!r}.")
-    applies = {"norm": "dcgan", "depth": "mlp", "points": "mlp"}
-    for name in ("network", "width", "latent", *applies):
-        if name in given and (settings.model or applies.get(name, settings.network) != settings.network):
-            raise LandscapeError(f"`{name}` has no effect on {settings.network or 'a model file'}; leave it out.")
+        raise LandscapeError(
+            f"The network {settings.network!r} does not fit the dataset {settings.dataset!r}."
+        )
+    for name in ("network", "width", "latent", *ONLY_FOR_NETWORK):
+        applies = not settings.model and ONLY_FOR_NETWORK.get(name) in (None, settings.network)
+        if name in given and not applies:
+            subject = settings.network or "a model file"
+            raise LandscapeError(f"`{name}` has no effect on {subject}; leave it out.")
     return settings
 
 
 def validate(values: Mapping[str, Any]) -> Settings:
-    for name in (name for name, value in values.items() if isinstance(value, bool)):  # pydantic would read 0 or 1
-        raise LandscapeError(f"Bad settings. `{name}` is {values[name]}, and no setting is true or false.")
+    for name, value in values.items():
+        if isinstance(value, bool):  # pydantic would read it as 0 or 1
+            raise LandscapeError(
+                f"Bad settings. `{name}` is {value}, and no setting is true or false."
+            )
     try:
         return Settings(**values)
     except ValidationError as error:
-        problems = [f"`{e['loc'][0]}` is {e['input']!r}: {e['msg'].lower()}" for e in error.errors()]
+        problems = [
+            f"`{problem['loc'][0]}` is {problem['input']!r}: {problem['msg'].lower()}"
+            for problem in error.errors()
+        ]
         raise LandscapeError(f"Bad settings. {'; '.join(problems)}.") from None
 
 
@@ -159,4 +190,6 @@ def read_toml(path: PathLike) -> dict[str, Any]:
         raise LandscapeError(f"Cannot read {file}: {error.strerror}.") from error
     except ValueError as error:
         raise LandscapeError(f"{file} is not a TOML file in UTF-8: {error}.") from error
-    return tidy(values | {name: file.parent / Path(str(values[name])).expanduser() for name in PATHS if name in values})
+    for name in values.keys() & PATHS:
+        values[name] = file.parent / Path(str(values[name])).expanduser()
+    return tidy(values)

@@ -5,4 +5,11 @@ from landscape.figures.games import plot_portrait, plot_simplex
 from landscape.figures.spectrum import plot_eigenvalues, plot_hessian
 from landscape.figures.walk import plot_score
 
-__all__ = ["plot_eigenvalues", "plot_hessian", "plot_last_scores", "plot_portrait", "plot_score", "plot_simplex"]
+__all__ = [
+    "plot_eigenvalues",
+    "plot_hessian",
+    "plot_last_scores",
+    "plot_portrait",
+    "plot_score",
+    "plot_simplex",
+]

@@ -1,125 +1,140 @@
 """The path-angle plot."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from landscape.figures.style import ALPHA_LABEL, BLUE, GREY, ORANGE, axes_or_new, log_scale, new_figure
-from landscape.results.path import PathAngle
-from landscape.results.spread import Bands
+from landscape.figures.style import (
+    ALPHA_LABEL,
+    BLUE,
+    GREY,
+    ORANGE,
+    Plot,
+    axes_or_new,
+    figure_of,
+    log_scale,
+)
+
+if TYPE_CHECKING:
+    from landscape.analysis.path.bands import Bands
+    from landscape.analysis.path.record import PathAngle
+
+Window = tuple[float, float]
 
 ORANGE_TEXT = "#B87A00"  # the curve's colour is too pale for small type
 COSINE_LABEL = "cos(end − start, −v)"
 NARROW = 0.04  # a bump of less width gets a close-up
+PAPER_START = 0.385  # where Berard et al. begin their plots of image runs
+# The end is hard to see if the cosine's range there is under this share of the whole.
+DWARFED = 1 / 3
+MOST_MARKED_POINTS = 12
+INSET = (0.14, 0.6, 0.4, 0.34)  # left, bottom, width and height, as shares of the axes
 
 
-def plot_path(path: PathAngle, ax: Axes | None = None, window: tuple[float, float] | None = None) -> Axes:
-    """The cosine in blue with two standard errors, and the norm in orange; only within `window`, if given."""
+def plot_path(path: "PathAngle", ax: Axes | None = None, window: Window | None = None) -> Axes:
+    """The cosine in blue with two standard errors, and the norm in orange, within any `window`."""
     ax = axes_or_new(ax)
     order = np.argsort(path.alpha)
-    if window:
-        first, last = np.searchsorted(path.alpha[order], window)
-        order = order[max(0, first - 1) : last + 1]
-    alpha, cosine, spread = path.alpha[order], path.cosine[order], 2 * np.nan_to_num(path.cosine_se[order])
-    twin = norm_axis(ax)
+    order = order[_within(path.alpha[order], window)]
+    alpha, cosine = path.alpha[order], path.cosine[order]
+    error = 2 * np.nan_to_num(path.cosine_se[order])
+    twin = ax.twinx()
     twin.plot(alpha, path.norm[order], color=ORANGE)
-    ax.fill_between(alpha, cosine - spread, cosine + spread, color=BLUE, alpha=0.2, linewidth=0)
-    ax.plot(alpha, cosine, color=BLUE, marker="." if len(alpha) < 12 or window else "", markersize=4)
-    if window or len(alpha) > 1:
-        ax.set_xlim(window or (alpha[0], alpha[-1]))
+    ax.fill_between(alpha, cosine - error, cosine + error, color=BLUE, alpha=0.2, linewidth=0)
+    marker = "." if len(alpha) < MOST_MARKED_POINTS or window else ""
+    ax.plot(alpha, cosine, color=BLUE, marker=marker, markersize=4)
+    _label(ax, twin, window or (alpha[0], alpha[-1]))
     return ax
 
 
-def norm_axis(ax: Axes) -> Axes:
-    """Label `ax` for the cosine, and return a logarithmic axis behind it for the norm."""
-    twin = ax.twinx()
+def _within(alpha: np.ndarray, window: Window | None) -> slice:
+    """The points in the window, and one beyond each side."""
+    if window is None:
+        return slice(None)
+    first, last = np.searchsorted(alpha, window)
+    return slice(max(0, first - 1), last + 1)
+
+
+def _label(ax: Axes, twin: Axes, window: Window) -> None:
+    """`ax` has the cosine, and `twin`, which goes behind it, has the norm."""
     log_scale(twin)
     twin.set_ylabel("norm ‖v‖", color=ORANGE_TEXT)
     twin.tick_params(axis="y", which="both", labelcolor=ORANGE_TEXT)
     ax.set_zorder(twin.get_zorder() + 1)
     ax.patch.set_visible(False)
-    ax.axhline(0, color=GREY, linewidth=0.6)
-    ax.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
+    _guides(ax)
     ax.set_xlabel(ALPHA_LABEL)
     ax.set_ylabel(COSINE_LABEL, color=BLUE)
     ax.tick_params(axis="y", labelcolor=BLUE)
-    return twin
+    if window[0] < window[1]:
+        ax.set_xlim(window)
 
 
-def _close_up(paths: Sequence[PathAngle]) -> tuple[float, float] | None:
+def _guides(ax: Axes) -> None:
+    ax.axhline(0, color=GREY, linewidth=0.6)
+    ax.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
+
+
+def _around_narrow_bump(paths: "Sequence[PathAngle]") -> Window | None:
     """The range of α around the bump, if most of the paths have one that is too narrow to see."""
-    bumps = [(bump.alpha, bump.width) for path in paths if (bump := path.bump) and bump.width < NARROW]
-    if 2 * len(bumps) <= len(paths):
+    bumps = [path.bump for path in paths]
+    narrow = [(bump.alpha, bump.width) for bump in bumps if bump and bump.width < NARROW]
+    if 2 * len(narrow) <= len(paths):
         return None
-    alpha, width = np.median(bumps, axis=0)
+    alpha, width = np.median(narrow, axis=0)
     reach = abs(alpha - 1) + 2.5 * width
     return 1 - reach, 1 + reach
 
 
-def _inset(bands: Bands) -> tuple[tuple[float, float], list[float]] | None:
-    """The range of α and the ticks for a narrow bump, or for a second half that the start dwarfs."""
-    if window := _close_up(bands.paths):
-        unit = 10 ** np.floor(np.log10(window[1] - 1))
-        reach = unit * np.floor((window[1] - 1) / unit)
-        return window, [1 - reach, 1 + reach]
-    late = bands.cosine[1, bands.alpha >= 0.5]
-    if late.size > 1 and 0 < np.ptp(late) < np.ptp(bands.cosine[1]) / 3:
-        return (0.5, bands.alpha[-1]), [0.5, 1]
+def _past_the_start(alpha: np.ndarray, cosine: np.ndarray) -> Window | None:
+    """The paper's range of α, if the start would dwarf the end."""
+    late = cosine[alpha >= PAPER_START]
+    if late.size > 1 and 0 < np.ptp(late) < DWARFED * np.ptp(cosine):
+        return PAPER_START, alpha.max()
     return None
 
 
-def path_figure(path: PathAngle) -> Figure:
-    """The whole path, and beside it a close-up if the bump is too narrow to see."""
-    window = _close_up([path])
-    figure, panels = new_figure(columns=1 + bool(window))
-    plot_path(path, panels[0])
-    if window:
-        plot_path(path, panels[1], window).set_title("close-up", fontsize="medium")
-        panels[1].locator_params(axis="x", nbins=5)
-        panels[1].ticklabel_format(axis="x", useOffset=False)
-        panels[0].set_title("whole path", fontsize="medium")
-    return figure
+def path_figure(path: "PathAngle") -> Figure:
+    """The whole path, and beside it a close-up if the end is hard to see."""
+    window = _around_narrow_bump([path]) or _past_the_start(path.alpha, path.cosine)
+
+    def close_up(ax: Axes) -> None:
+        plot_path(path, ax, window).set_title("close-up", fontsize="medium")
+        ax.locator_params(axis="x", nbins=5)
+        ax.ticklabel_format(axis="x", useOffset=False)
+
+    plots: list[Plot] = [partial(plot_path, path)]
+    return figure_of([*plots, close_up] if window else plots, title=path.ends)
 
 
-def plot_bands(bands: Bands, ax: Axes | None = None) -> Axes:
-    """Medians, with the quartiles shaded. An inset shows the cosine near the end, if that is hard to see."""
+def plot_bands(bands: "Bands", ax: Axes | None = None) -> Axes:
+    """Medians, with the quartiles shaded. An inset shows a bump that is too narrow to see."""
     ax = axes_or_new(ax)
-    twin = norm_axis(ax)
-    _band(twin, bands.alpha, bands.norm, ORANGE)
-    _band(ax, bands.alpha, bands.cosine, BLUE)
-    if len(bands.alpha) > 1:
-        ax.set_xlim(bands.alpha[0], bands.alpha[-1])
-    if detail := _inset(bands):
-        window, ticks = detail
-        inset = ax.inset_axes(_emptiest(bands.alpha, {ax: bands.cosine[1], twin: bands.norm[1]}))
-        first, last = np.searchsorted(bands.alpha, window)
-        near = slice(max(0, first - 1), last + 1)
-        _band(inset, bands.alpha[near], bands.cosine[:, near], BLUE)
-        inset.axhline(0, color=GREY, linewidth=0.6)
-        inset.axvline(1, color=GREY, linewidth=0.6, linestyle=":")
-        inset.set_xticks(ticks, [f"{tick:.8g}" for tick in ticks])
-        inset.set(xlim=window, yticks=[])
+    bump_window = _around_narrow_bump(bands.paths)
+    window = _past_the_start(bands.alpha, bands.cosine[1])
+    twin = ax.twinx()
+    _band(twin, bands.alpha, bands.norm, window, ORANGE)
+    _band(ax, bands.alpha, bands.cosine, window, BLUE)
+    _label(ax, twin, window or (bands.alpha[0], bands.alpha[-1]))
+    if bump_window is not None:
+        inset = ax.inset_axes(INSET)
+        _band(inset, bands.alpha, bands.cosine, bump_window, BLUE)
+        _guides(inset)
+        reach = float(f"{0.7 * (bump_window[1] - 1):.1g}")
+        inset.set_xticks([1 - reach, 1 + reach], [f"{1 - reach:.8g}", f"{1 + reach:.8g}"])
+        inset.set(xlim=bump_window, yticks=[])
         inset.tick_params(labelsize="small", length=2, pad=1)
     return ax
 
 
-def _band(ax: Axes, alpha: np.ndarray, quartiles: np.ndarray, colour: str) -> None:
-    ax.fill_between(alpha, quartiles[0], quartiles[2], color=colour, alpha=0.25, linewidth=0)
-    ax.plot(alpha, quartiles[1], color=colour)
-
-
-def _emptiest(alpha: np.ndarray, curves: Mapping[Axes, np.ndarray]) -> tuple[float, float, float, float]:
-    """The place for an inset and its tick labels, in shares of the axes, that is furthest from the curves."""
-    dense, points = np.linspace(alpha[0], alpha[-1], 400), []
-    for ax, values in curves.items():
-        ax.autoscale_view()
-        points.append(
-            (ax.transData - ax.transAxes).transform(np.column_stack([dense, np.interp(dense, alpha, values)]))
-        )
-    size, labels = np.array([0.4, 0.3]), np.array([0.04, 0.11])
-    corners = np.stack(np.meshgrid(np.linspace(0.05, 0.45, 11), np.linspace(0.13, 0.67, 19)), -1).reshape(-1, 1, 2)
-    outside = np.maximum(corners - labels - np.concatenate(points), np.concatenate(points) - corners - size).max(2)
-    x, y = corners[np.nansum(np.minimum(outside, 0.06) - 10 * (outside < 0), axis=1).argmax(), 0]
-    return x, y, size[0], size[1]
+def _band(
+    ax: Axes, alpha: np.ndarray, quartiles: np.ndarray, window: Window | None, colour: str
+) -> None:
+    shown = _within(alpha, window)
+    lower, median, upper = quartiles[:, shown]
+    ax.fill_between(alpha[shown], lower, upper, color=colour, alpha=0.25, linewidth=0)
+    ax.plot(alpha[shown], median, color=colour)

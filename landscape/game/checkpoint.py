@@ -11,6 +11,7 @@ from landscape.files import PathLike, atomic_write
 
 FORMAT = "gan-landscape/checkpoint"
 VERSION = 1
+PRESENT = "snapshot"  # the source of the modules' own weights
 
 Weights = Mapping[str, Mapping[str, Tensor]]
 
@@ -19,25 +20,38 @@ Weights = Mapping[str, Mapping[str, Tensor]]
 class Checkpoint:
     """Each player's parameters and buffers by name, with whatever else was saved beside them.
 
-    `optimizers` maps a player to `{"options": {"lr": ...}, "state": {parameter name: {"exp_avg": ...}}}`.
+    Attributes:
+        weights: By player, then by name.
+        optimizers: By player: the optimiser's `options`, and its `state` by parameter name. Under
+            `groups` are the options of parameters whose own differ.
+        step: The step or epoch, if it is known.
+        source: Where it came from, for messages and summaries.
     """
 
     weights: Weights
     optimizers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     step: int | None = None
-    source: str = "snapshot"
+    source: str = PRESENT
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{name}: {sum(t.numel() for t in own.values()):,}" for name, own in self.weights.items())
-        return f"<Checkpoint from {self.source}; {sizes}>"
+        sizes = []
+        for player, tensors in self.weights.items():
+            count = sum(tensor.numel() for tensor in tensors.values())
+            sizes.append(f"{player}: {count:,}")
+        return f"<Checkpoint from {self.source}; {', '.join(sizes)}>"
 
-    def save(self, path: PathLike, **extras: Any) -> None:
-        """Write a file that `landscape.load` and `torch.load(weights_only=True)` both open."""
+    def save(self, path: PathLike, **extras: object) -> None:
+        """Write a file that `landscape.load` and `torch.load(weights_only=True)` both open.
+
+        Args:
+            path: The file to write.
+            **extras: Further entries of the saved dictionary.
+        """
         content = {
             "format": FORMAT,
             "version": VERSION,
             "step": self.step,
-            "weights": {name: dict(own) for name, own in self.weights.items()},
+            "weights": {player: dict(tensors) for player, tensors in self.weights.items()},
             "optimizers": dict(self.optimizers),
         }
         with atomic_write(path) as stream:

@@ -1,61 +1,78 @@
 """Spectral normalisation with exact singular vectors, in place of stored power iterates."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import _SpectralNorm
 from torch.nn.utils.parametrize import ParametrizationList
 from torch.nn.utils.spectral_norm import SpectralNorm
+
+from landscape.torch_internals import (
+    SpectralNormParametrization,
+    forward_pre_hooks,
+    spectral_norm_vectors,
+)
 
 
 @dataclass(frozen=True)
 class SpectralLayer:
-    """A normalised weight as a matrix, its stored vectors, and the attribute that counts power steps."""
+    """A weight that is divided by uᵀ·W·v, and where its number of power steps is kept.
 
-    matrix: Callable[[], Tensor]
+    Attributes:
+        originals: The stored weight, or what `transforms` makes it from.
+        dim: The axis that becomes the matrix's rows.
+        counter: An object, and the name of its attribute that counts power steps.
+    """
+
+    originals: Sequence[Tensor]
+    dim: int
     u: Tensor
     v: Tensor
-    switch: Any
-    iterations: str
+    counter: tuple[object, str] | None = None
+    transforms: Sequence[nn.Module] = ()
 
     @torch.no_grad()
-    def singular_vectors(self) -> tuple[Tensor, Tensor]:
-        """The top pair, from the smaller Gram matrix in double precision."""
-        weight = self.matrix()
-        wide = weight.shape[0] <= weight.shape[1]
-        matrix = (weight if wide else weight.T).double()
+    def singular_vectors(self, value_of: Callable[[Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        """The top pair where each original has this value, from the smaller Gram matrix."""
+        inputs = [value_of(original) for original in self.originals]
+        for transform in self.transforms:
+            inputs = [transform(*inputs)]
+        weight = inputs[0].movedim(self.dim, 0).flatten(1)
+        is_wide = weight.shape[0] <= weight.shape[1]
+        matrix = (weight if is_wide else weight.T).double()
         short = torch.linalg.eigh(matrix @ matrix.T).eigenvectors[:, -1]
         long = nn.functional.normalize(short @ matrix, dim=0)
-        u, v = (short, long) if wide else (long, short)
+        u, v = (short, long) if is_wide else (long, short)
         return u.to(weight.dtype), v.to(weight.dtype)
 
 
 def spectral_layers(root: nn.Module) -> Iterator[SpectralLayer]:
-    """Layers under either of PyTorch's APIs, or under the wrapper class that SAGAN code bases share."""
-    module: Any
+    """Layers under either of PyTorch's APIs, or under the wrapper that SAGAN code bases share."""
     for module in root.modules():
-        for hook in getattr(module, "_forward_pre_hooks", {}).values():
-            if isinstance(hook, SpectralNorm):
-                weight, u, v = (getattr(module, hook.name + suffix) for suffix in ("_orig", "_u", "_v"))
-                yield SpectralLayer(partial(hook.reshape_weight_to_matrix, weight), u, v, hook, "n_power_iterations")
+        yield from _hooked(module)
         if isinstance(module, ParametrizationList):
-            for index, step in enumerate(module):
-                if isinstance(step, _SpectralNorm) and hasattr(step, "_u"):
-                    matrix = partial(_input_matrix, module, index)
-                    yield SpectralLayer(matrix, step._u, step._v, step, "n_power_iterations")
-        if hasattr(module, "power_iterations") and hasattr(getattr(module, "module", None), "weight_bar"):
-            inner = module.module
-            matrix = partial(torch.flatten, inner.weight_bar, 1)
-            yield SpectralLayer(matrix, inner.weight_u, inner.weight_v, module, "power_iterations")
+            yield from _parametrized(module)
+        inner = getattr(module, "module", None)
+        if hasattr(module, "power_iterations") and hasattr(inner, "weight_bar"):
+            weight, u, v = (getattr(inner, f"weight_{suffix}") for suffix in ("bar", "u", "v"))
+            yield SpectralLayer([weight], 0, u, v, (module, "power_iterations"))
 
 
-def _input_matrix(chain: Any, index: int) -> Tensor:
-    """The weight as it reaches step `index` of a chain of parametrizations."""
-    inputs = [chain.original] if chain.is_tensor else [getattr(chain, f"original{i}") for i in range(chain.ntensors)]
-    for step in list(chain)[:index]:
-        inputs = [step(*inputs)]
-    return chain[index]._reshape_weight_to_matrix(inputs[0])
+def _hooked(module: nn.Module) -> Iterator[SpectralLayer]:
+    for hook in forward_pre_hooks(module):
+        if isinstance(hook, SpectralNorm):
+            weight, u, v = (getattr(module, hook.name + end) for end in ("_orig", "_u", "_v"))
+            yield SpectralLayer([weight], hook.dim, u, v, (hook, "n_power_iterations"))
+
+
+def _parametrized(chain: ParametrizationList) -> Iterator[SpectralLayer]:
+    originals = list(chain.parameters(recurse=False))
+    steps = list(chain)
+    for index, step in enumerate(steps):
+        if not isinstance(step, SpectralNormParametrization):
+            continue
+        vectors = spectral_norm_vectors(step)
+        if vectors is not None:
+            counter = (step, "n_power_iterations")
+            yield SpectralLayer(originals, step.dim, *vectors, counter, steps[:index])

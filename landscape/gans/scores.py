@@ -1,108 +1,151 @@
 """How good a generator's samples are."""
 
-import math
 import warnings
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from landscape.autodiff.evaluator import Point
-from landscape.autodiff.sandbox import borrow
+from landscape.autodiff.samples import real_samples
 from landscape.errors import LandscapeError
-from landscape.experiments.settings import Settings
-from landscape.game.batches import map_tensors
 from landscape.game.game import Game
-from landscape.gans.data.mixtures import MIXTURES
-from landscape.gans.features import Features, classifier_features, inception_features
-from landscape.gans.gan import GAN
+from landscape.gans.data.mixtures import Mixture
+from landscape.gans.features import (
+    Extractor,
+    classifier_features,
+    dino_features,
+    inception_features,
+)
 from landscape.runtime import private_randomness
 
+SCORE_KINDS = ("auto", "classifier", "dino", "inception", "none")
 RELIABLE_COUNT = 2048  # Inception's feature count: with fewer images FID's covariance is singular
+PICTURE_COUNT = 64
+KID_SUBSETS = 20
+KID_SUBSET_SIZE = 1000  # as in Bińkowski et al. (2018)
+SLICES = 32
 
 
-def generate(game: GAN, at: Point, count: int) -> Tensor:
-    """Samples from the same latents every time, made in batches of the game's size. The modules are not changed."""
-    with borrow(game, game.dtype) as loan, torch.no_grad():
-        loan.place(at)
-        samples = []
-        for number in range(math.ceil(count / len(game.batches[0].real))):
-            batch = game.batches[number % len(game.batches)]
-            if number >= len(game.batches) or len(batch.real) < len(game.batches[0].real):
-                batch = game.make_batch(*game.source.draw(len(game.batches[0].real)))
-            samples.append(game.generate(map_tensors(torch.clone, batch)))
-        return torch.cat(samples)[:count].cpu()
+class Scoring(NamedTuple):
+    """How to score, as a run's settings say."""
+
+    kind: str = "auto"
+    samples: int = 5000
+    inception_weights: str | None = None
+    mixture: Mixture | None = None  # whose modes to count
 
 
 class Scorer:
-    """Scores by name. Those of images start with `classifier_` or `inception_`: the two are not comparable."""
+    """Scores by name. Those of images begin with their network's name, and only compare within it.
 
-    def __init__(self, game: Game, settings: Settings, progress: bool) -> None:
+    Attributes:
+        real: Some of the data, or None if the game has no generator.
+        count: How many samples a score needs.
+        description: How the scores are made.
+    """
+
+    def __init__(self, game: Game, scoring: Scoring, progress: bool) -> None:
+        self.scoring = scoring
+        self.kind = "none"
+        self.count = scoring.samples
         self.description: dict[str, Any] = {"kind": "none"}
-        self.count = 64
-        self._score: Callable[[Tensor], dict[str, float]] = lambda fake: {}
-        if not isinstance(game, GAN):
+        self.real, has_labels = _data_of(game, scoring.samples)
+        if self.real is None:
             return
-        with private_randomness(0, game.device):
-            real, *labels = game.source.draw(settings.score_samples)[1]
-        self.real = real.float().cpu()
-        images = self.real.ndim == 4 and self.real.shape[1] in (1, 3)
-        kind = settings.score
-        if kind == "auto":
-            kind = "distance" if self.real.ndim == 2 else "classifier" if images and labels else "none"  # type: ignore[assignment]
-        elif kind != "none" and not images:
-            raise LandscapeError(f"The {kind} scores need grey or RGB images; samples have shape {real.shape[1:]}.")
-        if kind == "none":
-            self.count = 64 if images else settings.score_samples
-            return
-        self.count = settings.score_samples
-        self.description = {"kind": kind, "real_samples": len(real), "generated_samples": self.count}
-        if not images:
-            mixture = None if settings.data else MIXTURES.get(settings.dataset or "")
-            self._score = lambda fake: (
-                {"distance": sliced_distance(fake, self.real)}
-                | ({"modes": mixture.modes_covered(fake)} if mixture else {})
+        is_image = self.real.ndim == 4 and self.real.shape[1] in (1, 3)
+        self.kind = scoring.kind
+        if self.kind == "auto":
+            self.kind = "classifier" if is_image and has_labels else "none"
+            self.kind = "distance" if self.real.ndim == 2 else self.kind
+        elif self.kind != "none" and not is_image:
+            raise LandscapeError(
+                f"The {self.kind} scores need grey or RGB images; samples have shape "
+                f"{tuple(self.real.shape[1:])}."
             )
+        if self.kind == "none":
+            self.count = PICTURE_COUNT if is_image else self.count
             return
-        if (fewest := min(len(real), self.count)) < RELIABLE_COUNT:
+        self.description = {
+            "kind": self.kind,
+            "real_samples": len(self.real),
+            "generated_samples": self.count,
+        }
+        if is_image:
+            self._extract = self._extractor(game, self.real, progress)
+            self._real_features = self._extract(self.real).features
+
+    def _extractor(self, game: Game, real: Tensor, progress: bool) -> Extractor:
+        fewest = min(len(real), self.count)
+        if fewest < RELIABLE_COUNT:
             warnings.warn(
-                f"FID and KID will rest on {fewest:,} images. Below {RELIABLE_COUNT:,}, FID is far too high, "
-                "and comparable only between runs with the same count.",
-                stacklevel=2,
+                f"FID and KID will rest on {fewest:,} images. Below {RELIABLE_COUNT:,}, FID is far "
+                "too high, and comparable only between runs with the same count.",
+                stacklevel=3,
             )
-        if kind == "inception":
-            self._features: Features = inception_features(settings.inception_weights, self.real, game.device)
-        else:
-            self._features, self.description["accuracy"] = classifier_features(game, progress)
-        self._reference = self._features(self.real)[0]
-        self._score = self._image_scores
+        if self.kind == "inception":
+            return inception_features(self.scoring.inception_weights, real, game.device)
+        if self.kind == "dino":
+            return dino_features(real, game.device)
+        if game.source is None:
+            raise LandscapeError("The classifier scores need labelled data. Use --score dino.")
+        extract, self.description["accuracy"] = classifier_features(
+            game.source, game.device, progress
+        )
+        return extract
 
     def __call__(self, fake: Tensor) -> dict[str, float]:
-        return self._score(fake.float())
+        if self.kind == "none" or self.real is None:
+            return {}
+        if self.kind != "distance":
+            scores = self._image_scores(fake.float())
+            return {f"{self.kind}_{name}": value for name, value in scores.items()}
+        scores = {"distance": sliced_distance(fake.float(), self.real)}
+        if self.scoring.mixture is not None:
+            scores["modes"] = self.scoring.mixture.modes_covered(fake.float())
+        return scores
 
     def _image_scores(self, fake: Tensor) -> dict[str, float]:
-        from torch_fidelity import metric_fid, metric_isc, metric_kid  # slow to import
+        from torch_fidelity import metric_fid, metric_isc, metric_kid, metric_prc  # slow to import
 
-        features, logits = self._features(fake)
-        statistics = [metric_fid.fid_features_to_statistics(f) for f in (features, self._reference)]
-        subset = min(1000, len(features), len(self._reference))
+        (features, logits), real = self._extract(fake), self._real_features
+        statistics = [metric_fid.fid_features_to_statistics(f) for f in (features, real)]
+        fid = metric_fid.fid_statistics_to_metric(*statistics, verbose=False)
+        if logits is None:
+            found = metric_prc.prc_features_to_metric(features, real, verbose=False)
+            return {
+                "fid": fid[metric_fid.KEY_METRIC_FID],
+                "precision": found[metric_prc.KEY_METRIC_PRECISION],
+                "recall": found[metric_prc.KEY_METRIC_RECALL],
+            }
+        subset = min(KID_SUBSET_SIZE, len(features), len(real))
         kid = metric_kid.kid_features_to_metric(
-            features, self._reference, kid_subset_size=subset, kid_subsets=20, verbose=False
+            features, real, kid_subset_size=subset, kid_subsets=KID_SUBSETS, verbose=False
         )
-        scores = {
+        return {
             "is": metric_isc.isc_features_to_metric(logits)[metric_isc.KEY_METRIC_ISC_MEAN],
-            "fid": metric_fid.fid_statistics_to_metric(*statistics, verbose=False)[metric_fid.KEY_METRIC_FID],
+            "fid": fid[metric_fid.KEY_METRIC_FID],
             "kid": kid[metric_kid.KEY_METRIC_KID_MEAN],
         }
-        return {f"{self.description['kind']}_{name}": value for name, value in scores.items()}
+
+
+def _data_of(game: Game, count: int) -> tuple[Tensor | None, bool]:
+    """Some real samples, and whether the data has labels."""
+    if game.source is None:
+        real = real_samples(game, count)
+        return None if real is None else real.float(), False
+    with private_randomness(0, game.device):
+        _, (real, labels) = game.source.draw(count)
+    return real.float().cpu(), labels is not None
 
 
 def sliced_distance(first: Tensor, second: Tensor) -> float:
-    """Wasserstein-1 distance between two sets of points, averaged over directions; exact in one dimension."""
+    """The Wasserstein-1 distance of two sets of points, averaged over directions."""
     from scipy.stats import wasserstein_distance  # slow to import
 
-    directions = torch.randn(first.shape[1], 32, generator=torch.Generator().manual_seed(0))
-    directions = (directions / directions.norm(dim=0))[:, : 1 if first.shape[1] == 1 else None]
-    pairs = zip((first @ directions).T, (second @ directions).T, strict=True)
-    return float(sum(wasserstein_distance(a.numpy(), b.numpy()) for a, b in pairs) / directions.shape[1])
+    dimensions = first.shape[1]
+    directions = torch.randn(dimensions, SLICES, generator=torch.Generator().manual_seed(0))
+    directions = directions / directions.norm(dim=0)
+    if dimensions == 1:
+        directions = directions[:, :1]
+    shadows = zip((first @ directions).T.numpy(), (second @ directions).T.numpy(), strict=True)
+    return float(sum(wasserstein_distance(a, b) for a, b in shadows) / directions.shape[1])

@@ -5,46 +5,53 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.overrides import TorchFunctionMode
+
+from landscape.autodiff.calls import Args, Function, Interceptor, Kwargs
 
 Forward = Callable[[], Tensor]
+LogitReader = Callable[[Forward], Tensor]
 
-_SIGMOIDS = {torch.sigmoid, Tensor.sigmoid, torch.sigmoid_, Tensor.sigmoid_, torch.special.expit}
+SIGMOIDS = {torch.sigmoid, Tensor.sigmoid, torch.sigmoid_, Tensor.sigmoid_, torch.special.expit}
 
 
-class _ReplaceSigmoid(TorchFunctionMode):
+class _ReplaceSigmoid(Interceptor):
     """Counts the sigmoids of a forward pass, and puts `replacement` in place of number `index`."""
 
-    def __init__(self, index: int, replacement: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, index: int | None, replacement: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.index, self.replacement, self.count = index, replacement, 0
+        self.index = index
+        self.replacement = replacement
+        self.count = 0
 
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _SIGMOIDS:
+    def intercept(self, function: Function, args: Args, kwargs: Kwargs) -> Any:
+        if function in SIGMOIDS:
             self.count += 1
             if self.count - 1 == self.index:
                 return self.replacement(args[0])
-        return func(*args, **(kwargs or {}))
+        return function(*args, **kwargs)
 
 
-def logit_reader(forward: Forward) -> Callable[[Forward], Tensor] | None:
+def logit_reader(forward: Forward) -> LogitReader | None:
     """How to get logits from passes like `forward`, or None when its output is no sigmoid's.
 
-    The last sigmoid is made to give marked values. If they come out unchanged it can be skipped, which
-    stays finite however saturated it is. If they come out averaged, as over patches, the mean is inverted.
+    The last sigmoid is made to give marked values. If they come out unchanged it can be skipped,
+    which stays finite however saturated it is. If they come out averaged, as over patches, the mean
+    is inverted.
     """
-    with _ReplaceSigmoid(-1, torch.sigmoid) as counter:
+    with _ReplaceSigmoid(None, torch.sigmoid) as counter:
         forward()
-    last = counter.count - 1
+    if counter.count == 0:
+        return None
 
-    def output(replacement: Callable[[Tensor], Tensor], forward: Forward = forward) -> Tensor:
-        with _ReplaceSigmoid(last, replacement):
-            return forward()
+    def with_last_sigmoid_as(replacement: Callable[[Tensor], Tensor], run: Forward) -> Tensor:
+        with _ReplaceSigmoid(counter.count - 1, replacement):
+            return run()
 
-    def passes(value: float) -> bool:
-        return bool(((output(lambda x: torch.full_like(x, value)) - value).abs() < 1e-5).all())
+    def comes_through(value: float) -> bool:
+        output = with_last_sigmoid_as(lambda x: torch.full_like(x, value), forward)
+        return torch.allclose(output, torch.full_like(output, value))
 
-    if last < 0 or not (passes(0.25) and passes(0.75)):
+    if not (comes_through(0.25) and comes_through(0.75)):
         return None
     marks: list[Tensor] = []
 
@@ -52,23 +59,26 @@ def logit_reader(forward: Forward) -> Callable[[Forward], Tensor] | None:
         marks.append(4 * torch.randn_like(x))
         return marks[0].clone()
 
-    marked = output(mark)
+    marked = with_last_sigmoid_as(mark, forward)
     if torch.isin(marked, marks[0]).all():
-        return lambda forward: output(lambda x: x, forward)
+        return lambda run: with_last_sigmoid_as(lambda x: x, run)
     return invert_probability
 
 
 def invert_probability(forward: Forward) -> Tensor:
-    p = forward()
-    limits = torch.finfo(p.dtype)
-    return p.clamp(min=limits.tiny**0.5).log() - (-p.clamp(max=1 - limits.eps)).log1p()
+    probability = forward()
+    limits = torch.finfo(probability.dtype)
+    log_real = probability.clamp(min=limits.tiny**0.5).log()
+    log_fake = (-probability.clamp(max=1 - limits.eps)).log1p()
+    return log_real - log_fake
 
 
 def always_a_probability(outputs: Iterable[Tensor]) -> bool:
-    """Whether outputs under many random weights vary within [0, 1], as a sigmoid's do that no mode can see."""
+    """Whether the outputs stay within [0, 1] and fall on both sides of a half."""
     seen = []
     for output in outputs:
         if not ((output >= 0) & (output <= 1)).all():
             return False
         seen.append(output.flatten())
-    return bool(torch.cat(seen).max() > 0.5 > torch.cat(seen).min())
+    values = torch.cat(seen)
+    return bool(values.min() < 0.5 < values.max())

@@ -1,4 +1,4 @@
-"""SciPy's ARPACK, guarded against its silent failures. It is the cross-check for the built-in solver."""
+"""SciPy's ARPACK, guarded against its silent failures, as a cross-check of the built-in solver."""
 
 import inspect
 
@@ -7,70 +7,128 @@ import torch
 from scipy.sparse import linalg
 
 from landscape.errors import LandscapeError
-from landscape.linalg.problem import Eigenpairs, Problem, length
+from landscape.linalg import dense
+from landscape.linalg.eigenpairs import (
+    CountedProducts,
+    Eigenpairs,
+    Request,
+    length,
+    random_unit_vector,
+    rounding_error,
+)
+from landscape.linalg.operators import Operator
+from landscape.memory import GIB, free_memory
+from landscape.runtime import CPU
+
+POWER_STEPS = 6  # enough to learn the operator's scale, and to catch one that is zero or NaN
+# ARPACK never enters the null space, so an extreme of the real part is moved well away from zero.
+# The shift is in units of the operator's scale.
+SHIFTS = {"SR": -2.0, "LR": 2.0}
+SYMMETRIC_ORDERS = {"SR": "SA", "LR": "LA"}
 
 
-def workspace(size: int, k: int) -> int:
-    """Bytes at ARPACK's peak, about five doubles for each entry of its eigenvectors."""
-    if size * _basis(k) >= 2**31:
-        raise LandscapeError(f"ARPACK's 32-bit indices cannot hold k={k} at {size:,} parameters. Use solver='krylov'.")
-    return 8 * size * (_basis(k) * 2 + k + 6)
-
-
-def _basis(k: int) -> int:
+def _basis_size(k: int) -> int:
     return max(2 * k + 1, 20)
 
 
-def solve(problem: Problem) -> Eigenpairs:
-    def product(vector: np.ndarray) -> np.ndarray:
-        problem.report(problem.products, max(4 * problem.k, 1.2 * problem.products))
-        row = torch.tensor(vector.reshape(1, -1), dtype=problem.dtype, device=problem.device)
-        return problem.apply(row)[0].cpu().double().numpy()
+def require_room(size: int, k: int) -> None:
+    """ARPACK holds two bases and the eigenvectors in double precision, under 32-bit indices."""
+    needed = 8 * size * (2 * _basis_size(k) + k + 6)
+    if size * _basis_size(k) >= 2**31 or needed > free_memory(CPU):
+        raise LandscapeError(
+            f"ARPACK cannot hold k={k} at {size:,} parameters, which takes {needed / GIB:.1f} GiB. "
+            "Lower k, or use solver='krylov'."
+        )
 
-    start = problem.random(problem.size)
-    probe, radius = start, 0.0
-    for _ in range(min(6, problem.max_products)):  # power steps give the scale, and catch zero and NaN operators
-        probe = problem.apply(probe[None])[0]
-        radius = max(radius, size := length(probe))
-        probe = probe / (size or 1)
+
+def solve(operator: Operator, request: Request) -> Eigenpairs:
+    """The requested eigenvalues, without vectors. It may leave out copies of a repeated one."""
+    if dense.is_tiny(operator.size, request.k) and operator.size < request.max_products:
+        return dense.solve(operator, request)
+    products = CountedProducts(operator)
+
+    def multiply(vector: np.ndarray) -> np.ndarray:
+        request.report(products.count, max(4 * request.k, 1.2 * products.count))
+        tensor = torch.tensor(vector.ravel(), dtype=operator.dtype)
+        return products(tensor).cpu().double().numpy()
+
+    generator = torch.Generator().manual_seed(request.seed)
+    start = random_unit_vector(operator.size, operator.dtype, generator)
+    radius = _scale(products, start, min(POWER_STEPS, request.max_products))
     if radius == 0:
-        units = torch.eye(problem.k, problem.size, device=problem.device) if problem.vectors else None
-        return Eigenpairs(np.zeros(problem.k, float if problem.symmetric else complex), np.zeros(problem.k), units)
-    # ARPACK never enters the null space, so an extreme of the real part is moved well away from zero.
-    shift = {"SR": -2.0, "LR": 2.0}.get(problem.which, 0.0)
-    operator = linalg.LinearOperator(
-        (problem.size,) * 2, lambda x: product(x) / radius + shift * x.ravel(), dtype=float
+        zeros = np.zeros(request.k)
+        return Eigenpairs(zeros, zeros, zeros, converged=True, products=products.count)
+
+    shift = SHIFTS.get(request.which, 0.0)
+    normalised = linalg.LinearOperator(
+        (operator.size, operator.size),
+        lambda x: multiply(x) / radius + shift * x.ravel(),
+        dtype=float,
     )
-    method = linalg.eigsh if problem.symmetric else linalg.eigs
-    basis = _basis(problem.k)
-    restarts = (problem.max_products - problem.products - basis - problem.k - 2) // (basis - problem.k)
+    budget = request.max_products - products.count
+    values, vectors = _run(normalised, operator.symmetric, request, start.double().numpy(), budget)
+
+    found: list[complex] = []
+    misfits: list[float] = []
+    for value, vector in zip((values - shift) * radius, vectors.T, strict=True):
+        norm = np.linalg.norm(vector)
+        if norm == 0 or (value.imag != 0 and value in found):
+            continue
+        image = multiply(vector.real)
+        if value.imag != 0:
+            image = image + 1j * multiply(vector.imag)
+        for member in {value, value.conjugate()}:  # ARPACK may cut a pair at k
+            found.append(member)
+            misfits.append(float(np.linalg.norm(image - value * vector) / norm))
+
+    best = request.best(np.array(found))
+    values, errors = np.array(found)[best], np.array(misfits)[best]
+    radius = max(radius, np.abs(values).max(initial=0))
+    residuals = errors / request.sizes(values, radius, operator.dtype)
+    converged = len(values) >= request.k and request.accepts(residuals)
+    errors = np.maximum(errors, rounding_error(operator.dtype) * radius)
+    return Eigenpairs(values, residuals, errors, converged, products.count)
+
+
+def _scale(products: CountedProducts, vector: torch.Tensor, steps: int) -> float:
+    scale = 0.0
+    for _ in range(steps):
+        vector = products(vector)
+        norm = length(vector)
+        scale = max(scale, norm)
+        vector = vector / (norm or 1)
+    return scale
+
+
+def _run(
+    operator: linalg.LinearOperator,
+    symmetric: bool,
+    request: Request,
+    start: np.ndarray,
+    budget: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs that converge within `budget` products, less those needed to test them."""
+    basis = _basis_size(request.k)
+    restarts = (budget - basis - request.k - 2) // (basis - request.k)
+    if restarts < 1:
+        return np.zeros(0), np.zeros((len(start), 0))
+    method = linalg.eigsh if symmetric else linalg.eigs
+    which = SYMMETRIC_ORDERS.get(request.which, "LM") if symmetric else request.which
+    # ARPACK's tolerance is relative to the shifted value, which may be far larger than the value.
+    tol = request.tol * (1e-4 if request.which in SHIFTS else 0.5)
+    seeding = {"rng": request.seed} if "rng" in inspect.signature(method).parameters else {}
     try:
-        if restarts < 1:
-            return Eigenpairs(np.zeros(0, complex), np.zeros(0), None)
-        values, vectors = method(
+        return method(
             operator,
-            problem.k,
-            which={"SR": "SA", "LR": "LA"}.get(problem.which, "LM") if problem.symmetric else problem.which,
-            v0=start.cpu().double().numpy(),
+            request.k,
+            which=which,
+            v0=start,
             ncv=basis,
             maxiter=restarts,
-            tol=problem.tol * (1e-4 if shift else 0.5),
-            **({"rng": problem.seed} if "rng" in inspect.signature(method).parameters else {}),
+            tol=tol,
+            **seeding,
         )
     except linalg.ArpackNoConvergence as partial:
-        values, vectors = partial.eigenvalues, partial.eigenvectors
+        return partial.eigenvalues, partial.eigenvectors
     except linalg.ArpackError as error:
         raise LandscapeError(f"{error} Use solver='krylov'.") from error
-    pairs = []
-    for index, value in enumerate((values - shift) * radius):
-        vector, partner = vectors[:, index], np.any(values == values[index].conjugate())
-        if (value.imag < 0 and partner) or not (size := float(np.linalg.norm(vector))):
-            continue
-        vector = vector / size
-        image = product(vector.real) + (1j * product(vector.imag) if vector.imag.any() else 0)
-        error_size = np.linalg.norm(image - value * vector)
-        pairs += [(value, error_size, vector), (value.conjugate(), error_size, vector.conj())][: 2 if value.imag else 1]
-    best = [pairs[index] for index in problem.best(np.array([pair[0] for pair in pairs]))]
-    values, errors, rows = (np.array([pair[column] for pair in best]) for column in range(3))
-    residuals = problem.relative(errors, values, max(radius, np.abs(values).max(initial=0)))
-    return Eigenpairs(values, residuals, torch.from_numpy(rows).to(problem.device) if problem.vectors else None)

@@ -6,11 +6,11 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from landscape import torch_internals
 from landscape.errors import CheckpointError
 from landscape.files import require_version
 from landscape.game import checkpoint
 from landscape.game.players import add_under_plain_name, join_names
-from landscape.loading import _private
 from landscape.loading.sharded import advice_for_entry
 from landscape.loading.unpickle import Opaque
 
@@ -145,7 +145,7 @@ def _children(value: object) -> Iterator[tuple[object, object]]:
         for attributes in _attributes(value):
             yield "", attributes
     if isinstance(value, Mapping):
-        members = _private.pickled_module_members(value)
+        members = torch_internals.pickled_module_members(value)
         if members is None:
             yield from value.items()
         else:

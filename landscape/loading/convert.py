@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from landscape.errors import CheckpointError
+from landscape.errors import NotFiniteWeights
 from landscape.game.checkpoint import Weights
 from landscape.game.game import Game
 from landscape.game.players import Slot
@@ -42,6 +42,4 @@ def require_finite(slot: Slot, tensor: Tensor, source: str) -> None:
     # The extremes are NaN if any value is. Unlike isfinite(), they need no temporary tensors.
     low, high = (float(extreme) for extreme in tensor.aminmax())
     if math.isnan(low) or (slot.is_parameter and (math.isinf(low) or math.isinf(high))):
-        raise CheckpointError(
-            f"{slot.label} has NaN or infinite values in {source}; training had diverged by then."
-        )
+        raise NotFiniteWeights(slot.label, source)

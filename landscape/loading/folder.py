@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from landscape.errors import CheckpointError, listing
+from landscape.errors import CheckpointError, NotFiniteWeights, listing
 from landscape.game.checkpoint import Checkpoint
 from landscape.game.game import Game
 from landscape.loading.assemble import Assembled, assemble
@@ -62,6 +62,8 @@ class _FolderLoader:
         """The first or last checkpoint. If it does not fit, no other step takes its place."""
         try:
             return self._load_step(number, files)
+        except NotFiniteWeights:
+            raise
         except CheckpointError as error:
             whole = self._load_as_one_checkpoint()
             if whole is not None:

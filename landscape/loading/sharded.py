@@ -8,8 +8,8 @@ import json
 import re
 from pathlib import Path
 
+from landscape import torch_internals
 from landscape.errors import CheckpointError, cause
-from landscape.loading import _private
 from landscape.loading.unpickle import Opaque
 
 SHARD_NUMBER = re.compile(r"-\d{5}-of-(?P<count>\d{5})")  # model-00001-of-00003.safetensors
@@ -70,7 +70,7 @@ def advice_for_file(path: Path) -> str | None:
 
 def advice_for_entry(source: str, key: str, value: object) -> str | None:
     """How to convert a file in which this entry is one process's piece of a network."""
-    if key.rpartition(".")[2] in _private.FLAT_PARAMETER_KEYS:
+    if key.rpartition(".")[2] in torch_internals.FLAT_PARAMETER_KEYS:
         return f"{source} holds FSDP's flat parameters, which have no names. {_GATHER_ADVICE}"
     class_name = type(value).__name__
     if isinstance(value, Opaque) and class_name in _SHARDED_CLASSES:

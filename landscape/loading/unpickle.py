@@ -17,7 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from landscape.loading import _private
+from landscape import torch_internals
 
 # Python 2 wrote bytes as strings, and only Latin-1 maps each byte to one character.
 _ENCODING = "latin1"
@@ -72,7 +72,7 @@ def _view(
     stride: Sequence[int],
 ) -> Tensor:
     tensor = torch.empty(0, dtype=dtype, device="cpu")
-    return tensor.set_(_private.untyped_storage(storage), offset, size, stride)
+    return tensor.set_(torch_internals.untyped_storage(storage), offset, size, stride)
 
 
 def _tensor(
@@ -133,11 +133,11 @@ def _numpy_scalar(dtype: Opaque, content: object = None) -> object:
 
 
 _BUILDERS: dict[str, Callable[..., object]] = {
-    **dict.fromkeys(_private.REBUILD_TENSOR, _tensor),
-    **dict.fromkeys(_private.REBUILD_PARAMETER, _parameter),
-    _private.REBUILD_TENSOR_WITH_DTYPE: _tensor_with_dtype,
-    _private.REBUILD_SUBCLASS: _tensor_subclass,
-    _private.LOAD_STORAGE: _storage,
+    **dict.fromkeys(torch_internals.REBUILD_TENSOR, _tensor),
+    **dict.fromkeys(torch_internals.REBUILD_PARAMETER, _parameter),
+    torch_internals.REBUILD_TENSOR_WITH_DTYPE: _tensor_with_dtype,
+    torch_internals.REBUILD_SUBCLASS: _tensor_subclass,
+    torch_internals.LOAD_STORAGE: _storage,
     "collections.OrderedDict": _OrderedDict,
     "builtins.set": list,
     "__builtin__.set": list,

@@ -212,7 +212,7 @@ def test_any_nesting(keys, flat):
             r"generator\.0\.bias has NaN",
         ),
         (lambda s: {"G_9.pt": s.g, "D_9.pt": s.d, "G_10.pt": s.g}, r"G_10\.pt fit 'discriminator'"),
-        (lambda s: {"c.pt": {"format": "gan-landscape/checkpoint", "version": 2}}, "version 2"),
+        (lambda s: {"c.pt": {"format": "gan-landscape/checkpoint", "version": 3}}, "version 3"),
     ],
 )
 def test_nothing_is_guessed(files, message, saved, game):

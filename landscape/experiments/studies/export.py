@@ -1,59 +1,90 @@
 """`export`: a small copy of a run, to publish."""
 
 import shlex
-from contextlib import suppress
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from landscape.errors import LandscapeError
-from landscape.experiments.run import Run
-from landscape.experiments.settings import IMAGE_CHANNELS, Settings, portable, resolve
-from landscape.experiments.studies.analyse import STORED, identity, is_of
-from landscape.experiments.training.train import require_unused
-from landscape.files import PathLike, atomic_write
+from landscape.analysis.cache import stored_result
+from landscape.experiments.run import LOG, Run, require_unused
+from landscape.experiments.settings import IMAGE_CHANNELS, Settings, resolve
+from landscape.experiments.studies.analyse import Analysis
+from landscape.experiments.studies.stored import STORED, identity, imports_have_changed, matches
+from landscape.files import PathLike, write_bytes
 from landscape.game.checkpoint import Checkpoint
 from landscape.gans.data.mixtures import MIXTURES
 from landscape.loading.read import read
-from landscape.results.analysis import Analysis
 
 
 def export(run: PathLike, out: PathLike) -> Run:
-    """Copy a run's settings, log, last samples, first and last weights and stored analysis into the new folder `out`.
+    """Copy a run's settings, log, last samples, first and last weights, and stored analysis.
 
-    Optimiser state is left out, so the copy cannot be resumed, and so is whatever shows real data.
-    Paths are cut down to file names.
+    The optimisers' settings are kept and their state is not, so the copy cannot be resumed. A
+    recording is left out, like all else that holds training data. Paths are cut down to file names.
+
+    Args:
+        run: A run folder.
+        out: A new folder for the copy.
+
+    Returns:
+        The copy.
     """
     source, folder = Run(run), Path(out).expanduser()
     require_unused(folder)
-    facts, settings = identity(source), portable(source.settings)
+    facts = identity(source)
+    settings = source.settings.portable()
     copy = Run.create(folder, settings, source.facts)
     for step in (source.steps[0], source.steps[-1]):
         saved = read(source.checkpoint(step)).native or {}
-        Checkpoint(saved["weights"], step=step).save(copy.checkpoint(step))
-    generated = settings.dataset in MIXTURES and not settings.data
-    shown = generated or settings.dataset in IMAGE_CHANNELS  # a picture of points has the real ones in it
-    for path in (source.path / "log.csv", *sorted(source.path.glob("samples/*.png"))[-1:] * shown):
-        if path.exists():
-            with atomic_write(folder / path.relative_to(source.path)) as stream:
-                stream.write(path.read_bytes())
-    commands = [] if source.facts.get("monitor") else [_training_command(settings, folder.name)]
-    with suppress(LandscapeError):
-        if is_of(analysis := Analysis.load(source.path / STORED), facts):
-            if analysis.walk and not generated:
-                analysis = replace(analysis, walk=replace(analysis.walk, real=None))
-            analysis.save(folder / STORED)
-            flags = [f"--{name.replace('_', '-')}={analysis.settings[name]}" for name in analysis.settings["chosen"]]
-            commands.append(["landscape", "figures", f"runs/{folder.name}", *flags])
-    with atomic_write(folder / "commands.txt") as stream:
-        stream.write("".join(shlex.join(words) + "\n" for words in commands).encode())
+        optimizers = _without_state(saved.get("optimizers", {}))
+        Checkpoint(saved["weights"], optimizers, step).save(copy.checkpoint(step))
+
+    is_drawn = settings.dataset in MIXTURES and not settings.data
+    files = [source.path / LOG]
+    if is_drawn or settings.dataset in IMAGE_CHANNELS:  # a picture of points shows the real ones
+        files += sorted(source.path.glob("samples/*.png"))[-1:]
+    for file in files:
+        if file.exists():
+            write_bytes(folder / file.relative_to(source.path), file.read_bytes())
+
+    commands = [] if source.is_monitored else [_training_command(settings, folder.name)]
+    analysis = stored_result(Analysis, source.path / STORED)
+    if (
+        analysis
+        and matches(analysis.settings, facts)
+        and not imports_have_changed(source, analysis.settings)
+    ):
+        if analysis.walk and not is_drawn:
+            analysis = replace(analysis, walk=replace(analysis.walk, real=None))
+        analysis.save(folder / STORED)
+        flags = [f"{_flag(name)}={analysis.settings[name]}" for name in analysis.settings["chosen"]]
+        commands.append(["landscape", "figures", f"runs/{folder.name}", *flags])
+    lines = [shlex.join(words) + "\n" for words in commands]
+    write_bytes(folder / "commands.txt", "".join(lines).encode())
     return copy
+
+
+def _without_state(optimizers: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+    return {player: {**entry, "state": {}} for player, entry in optimizers.items()}
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
 
 
 def _training_command(settings: Settings, name: str) -> list[str]:
     """With the settings that decide the defaults, and those that differ from them."""
-    leading = settings.model_dump(include={"dataset", "model", "loss", "optimizer"}, exclude_none=True)
-    defaults, words = resolve(leading), ["landscape", "train", *filter(None, [settings.dataset])]
+    deciding = settings.model_dump(
+        include={"dataset", "model", "loss", "optimizer"}, exclude_none=True
+    )
+    defaults = resolve(deciding)
+    words = ["landscape", "train"]
+    if settings.dataset:
+        words.append(settings.dataset)
     for key, value in settings.model_dump(exclude={"dataset", "arguments"}).items():
-        if key in leading or value != getattr(defaults, key):
-            words += [f"--{key.replace('_', '-')}", *map(str, value if isinstance(value, tuple) else [value])]
-    return [*words, *(f"--arg={key}={value}" for key, value in settings.arguments.items()), "--out", f"runs/{name}"]
+        if key in deciding or value != getattr(defaults, key):
+            values = value if isinstance(value, tuple) else [value]
+            words += [_flag(key), *map(str, values)]
+    words += [f"--arg={key}={value}" for key, value in settings.arguments.items()]
+    return [*words, "--out", f"runs/{name}"]

@@ -74,6 +74,18 @@ def read_images(
     return Images(pixels.float().div_(255), _class_indices(labels))
 
 
+def read_test_images(
+    source: PathLike | None, size: int, channels: int, dataset: str
+) -> Images | None:
+    """The test split beside the training images, if `source` has the dataset's own files."""
+    path = download(dataset) if source is None else Path(source).expanduser()
+    arrays = read_standard(path, dataset, train=False) if path.is_dir() else None
+    if arrays is None:
+        return None
+    pixels = _convert_array(arrays.samples, size, channels, path)
+    return Images(pixels.float().div_(255), _class_indices(arrays.labels))
+
+
 def _read_folder(
     root: Path, size: int | None, channels: int | None
 ) -> tuple[Tensor, np.ndarray | None]:

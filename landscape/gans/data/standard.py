@@ -35,27 +35,27 @@ def download(dataset: str | None) -> Path:
     return root
 
 
-def read_standard(root: Path, dataset: str | None) -> Labelled | None:
-    """The training split in a folder, if it has MNIST's or CIFAR-10's files."""
+def read_standard(root: Path, dataset: str | None, train: bool = True) -> Labelled | None:
+    """The training or the test split in a folder, if it has MNIST's or CIFAR-10's files."""
     if dataset != "cifar10":
         for name in _IDX_FOLDERS:
-            mnist = _read_mnist(root / name)
+            mnist = _read_mnist(root / name, "train" if train else "t10k")
             if mnist is not None:
                 return mnist
     if dataset != "mnist":
         if root.name == CIFAR_FOLDER:
-            return _read_cifar(root.parent)
+            return _read_cifar(root.parent, train)
         if (root / CIFAR_FOLDER).exists():
-            return _read_cifar(root)
+            return _read_cifar(root, train)
     return None
 
 
-def _read_mnist(folder: Path) -> Labelled | None:
+def _read_mnist(folder: Path, split: str) -> Labelled | None:
     """Packed or not. torchvision would need them all unpacked, in a folder it can write to."""
-    images = _read_idx(folder, "images")
+    images = _read_idx(folder, f"{split}-images")
     if images is None:
         return None
-    labels = _read_idx(folder, "labels")
+    labels = _read_idx(folder, f"{split}-labels")
     if labels is not None and labels.shape != images.shape[:1]:
         raise LandscapeError(
             f"{folder} has images of shape {images.shape} and labels of shape {labels.shape}."
@@ -63,8 +63,8 @@ def _read_mnist(folder: Path) -> Labelled | None:
     return Labelled(images, labels)
 
 
-def _read_idx(folder: Path, kind: str) -> np.ndarray | None:
-    paths = [path for path in folder.glob(f"train-{kind}?idx?-ubyte*") if path.is_file()]
+def _read_idx(folder: Path, stem: str) -> np.ndarray | None:
+    paths = [path for path in folder.glob(f"{stem}?idx?-ubyte*") if path.is_file()]
     if not paths:
         return None
     path = min(paths)
@@ -81,11 +81,11 @@ def _read_idx(folder: Path, kind: str) -> np.ndarray | None:
         ) from error
 
 
-def _read_cifar(root: Path) -> Labelled:
+def _read_cifar(root: Path, train: bool) -> Labelled:
     from torchvision.datasets import CIFAR10
 
     try:
-        cifar = CIFAR10(root)
+        cifar = CIFAR10(root, train)
     except RuntimeError as error:
         raise LandscapeError(
             f"{root / CIFAR_FOLDER} is incomplete or damaged; download it again."

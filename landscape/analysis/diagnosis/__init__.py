@@ -1,0 +1,1 @@
+"""`diagnose`: every analysis at one checkpoint, and what they say together."""

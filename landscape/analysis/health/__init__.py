@@ -1,0 +1,1 @@
+"""`health`: whether a run works, what has failed if not, and what to change."""

@@ -1,0 +1,1 @@
+"""The curvature of units that cross their kinks, which autograd leaves out of the Jacobian."""
