@@ -1,151 +1,134 @@
-"""Paths, fields and spectra beside the baseline's, with their accuracy. Networks are trained first if need be."""
+"""Paths and spectra beside the baseline's, from Python and as commands, with their accuracy."""
 
-import copy
 import runpy
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
-import torch
-from common import hardware, parser, timed
-from torch import nn
+from common import HERE, add_cases, begin, header, open_case, parser, row, seconds, timed
 
 import landscape as ls
 
-QUICK = {"optimizer": "sim-adam", "critic_steps": 1, "betas": (0.5, 0.9), "tail": 0, "score": "none"}
-CASES = {
-    "dcgan-nsgan": {"dataset": "mnist", "loss": "nsgan", "lr": 5e-4, "batch_size": 32, "steps": 600, **QUICK},
-    "dcgan-wgan-gp": {"dataset": "mnist", "loss": "wgan-gp", "lr": 5e-4, "batch_size": 32, "steps": 600, **QUICK},
-    "resnet": {"dataset": "cifar10", "loss": "wgan-gp", "width": 12, "lr": 5e-4, "steps": 300, **QUICK},
-    "mlp": {"model": str(Path(__file__).with_name("mlp.py")), "lr": 3e-4, "steps": 3000, **QUICK}
-    | {"optimizer": "alt-adam", "betas": (0.5, 0.99)},
-}
-SHIPPED = [f"checkpoints/{name}" for name in ("mnist-nsgan", "mnist-wgan-gp", "mog-nsgan", "mog-wgan-gp")]
+CASES = ["mnist-nsgan", "cifar10-nsgan", "cifar10-wgan-gp", "mog-nsgan"]
+BASELINE_POINTS = 100
+BASELINE_IMPORTS = "import numpy, torch, scipy.sparse.linalg, matplotlib.pyplot"
+TOP = 20
 
 
-class Bench:
-    def __init__(self, game, start, end, words, options):
-        self.game = game
-        self.ends, self.words, self.options = [ls.load(game, start, step="first"), ls.load(game, end)], words, options
-        self.baseline = runpy.run_path(options.baseline)
-        self.states = []
-        for checkpoint in self.ends:
-            game.restore(checkpoint)
-            self.nets = {name: plain(copy.deepcopy(getattr(game, name))).to(game.device) for name in game.players}
-            self.states.append({name: copy.deepcopy(net.state_dict()) for name, net in self.nets.items()})
-
-    def sample(self, count):
-        """A new game, so that its set-up and self-check are timed too, and its batches for the baseline."""
-        whole = len(self.game.batches) == 1
-        game = ls.gan(**self.game.arguments | ({} if whole else {"samples": count, "batch_size": 100}))
-        return game, [(batch.real, batch.latent) for batch in game.batches]
-
-    def command(self, *words):
-        with tempfile.TemporaryDirectory() as out:
-            batches = [] if len(self.game.batches) == 1 else ["--batch-size=100"]
-            line = [sys.executable, "-m", "landscape", *words, *self.words, *batches, "--out", out]
-            return timed(lambda: subprocess.run(line, check=True, capture_output=True))[0]
-
-    def path(self):
-        game, batches = self.sample(self.options.path_samples)
-        ours, path = timed(lambda: ls.path_angle(game, *self.ends, progress=False))
-        # Half of the checks go where the curve is steepest, and all of them between our points.
-        middles, count = (path.alpha[1:] + path.alpha[:-1]) / 2, self.options.checks
-        steep = np.argsort(-np.abs(np.diff(path.cosine)))[: count // 2]
-        rest = np.delete(middles, steep)
-        alphas = np.unique([*middles[steep], *rest[np.linspace(0, len(rest) - 1, count - len(steep)).astype(int)]])
-        every = max(1, len(alphas) // self.options.baseline_points)
-        theirs, each, exact = [], [], []
-        for index, alpha in enumerate(alphas):
-            if index % every == 0:
-                arguments = (self.nets, *self.states, batches, game.objective.loss, [alpha])
-                theirs.append(timed(lambda arguments=arguments: self.baseline["path"](*arguments))[0])
-            seconds, point = timed(lambda alpha=alpha: ls.path_angle(game, *self.ends, [alpha], progress=False))
-            each.append(seconds), exact.append((point.cosine[0], point.norm[0]))
-        cosine, norm = np.array(exact).T
-        errors = (
-            np.abs(np.interp(alphas, path.alpha, path.cosine) - cosine).max() / np.ptp([*path.cosine, *cosine]),
-            np.abs(np.interp(alphas, path.alpha, path.norm) / norm - 1).max(),
-        )
-        remark = f"{len(path.alpha)} points, {path.samples.mean():.0f} samples each; worst of {len(alphas)} checks: "
-        remark = remark if path.resolved else f"NOT RESOLVED; {remark}"
-        row("path", 100 * np.median(theirs), ours, remark + "cosine {:.1%}, norm {:.1%}".format(*errors))
-        row("field", np.median(theirs), np.median(each), f"{game.samples} samples, exact")
-        if self.options.command_line:
-            row("path, command", 100 * np.median(theirs), self.command("path", f"--samples={game.samples}"))
-
-    def spectra(self):
-        game, batches = self.sample(self.options.spectrum_samples)
-
-        def three(k=20, **options):
-            return [ls.spectrum(game, self.ends[1], k, p, progress=False, **options) for p in (None, *game.players)]
-
-        ours, found = timed(three)
-        for name, net in self.nets.items():
-            net.load_state_dict(self.states[1][name])
-        theirs, _ = timed(lambda: self.baseline["spectra"](self.nets, batches, game.objective.loss))
-        remark = f"{game.samples} samples; products {[s.products for s in found]}"
-        if self.options.exact_spectra:
-            errors = [error(s.eigenvalues, t.eigenvalues) for s, t in zip(found, three(25, tol=1e-4), strict=True)]
-            remark += f"; worst error {max(errors):.1e}"
-        row("spectra", theirs, ours, remark + ("" if all(s.converged for s in found) else "; NOT CONVERGED"))
-        if self.options.command_line:
-            row("spectra, command", theirs, self.command("spectrum", "--end-only", f"--samples={game.samples}"))
+def time_program(*words):
+    return timed(subprocess.run, [sys.executable, *words], check=True, capture_output=True)[0]
 
 
-def error(found, exact):
+def as_commands(case, baseline_seconds, *words):
+    """The ratio with start-up on both sides. The baseline is spared reading and drawing."""
+    with tempfile.TemporaryDirectory() as out:
+        ours = time_program("-m", "landscape", *words, *case.words, "--out", out)
+    theirs = baseline_seconds + time_program("-c", BASELINE_IMPORTS)
+    return f"{theirs / ours:.1f}×"
+
+
+def plain_batches(game):
+    return [(batch.real, batch.latent) for batch in game.batches]
+
+
+def places_to_check(path, count):
+    """Midway between our points: half where the curve is steepest, and half spread evenly."""
+    middles = (path.alpha[1:] + path.alpha[:-1]) / 2
+    steepest = np.argsort(-np.abs(np.diff(path.cosine)))[: count // 2]
+    rest = np.delete(middles, steepest)
+    spread = np.linspace(0, len(rest) - 1, count - len(steepest) + 2).astype(int)[1:-1]
+    return np.unique([*middles[steepest], *rest[spread]])
+
+
+def path_row(case, baseline, options):
+    game = case.on(options.path_samples)
+    ours, path = timed(ls.path_angle, game, case.start, case.end, progress=False)
+
+    networks = case.plain_networks(case.end)
+    states = [
+        {name: network.state_dict() for name, network in case.plain_networks(at).items()}
+        for at in (case.start, case.end)
+    ]
+    arguments = networks, *states, plain_batches(game), game.objective.loss
+    count = 10 if len(game.batches) == 1 else 1  # its points all cost the same
+    theirs = BASELINE_POINTS / count * timed(baseline["path"], *arguments, [0.5] * count)[0]
+
+    alphas = places_to_check(path, options.checks)
+    exact = ls.path_angle(game, case.start, case.end, alphas, progress=False)
+    cosine_error = np.abs(np.interp(alphas, path.alpha, path.cosine) - exact.cosine).max()
+    norm_error = np.abs(np.interp(alphas, path.alpha, path.norm) / exact.norm - 1).max()
+    row(
+        case.name,
+        seconds(theirs),
+        seconds(ours),
+        f"{theirs / ours:.1f}×",
+        as_commands(case, theirs, "path", f"--samples={game.samples}"),
+        f"{len(path.alpha)} of {path.samples.mean():,.0f} samples",
+        f"{cosine_error / np.ptp(path.cosine):.1%}, {norm_error:.1%}",
+        "yes" if path.resolved else "no",
+    )
+
+
+def eigenvalue_error(found, exact):
     """Relative, and by rank as well as by position, so that a skipped eigenvalue counts."""
-    nearest = (np.abs(found[:, None] - exact) / np.abs(exact)).min(1)
-    return max(nearest.max(), np.abs(np.abs(found / exact[: len(found)]) - 1).max())
+    found, exact = (values[np.argsort(-np.abs(values))][:TOP] for values in (found, exact))
+    either_of_a_pair = np.append(exact, exact.conj())
+    by_position = (np.abs(found[:, None] - either_of_a_pair) / np.abs(either_of_a_pair)).min(1)
+    return max(by_position.max(), np.abs(np.abs(found / exact) - 1).max())
 
 
-def plain(network):
-    """The layers as a script would run them, up to the logit."""
-    if not isinstance(network, nn.Sequential):
-        return network
-    return nn.Sequential(*(layer for layer in network if not isinstance(layer, nn.Sigmoid)))
+def spectra_row(case, baseline, options):
+    game = case.on(options.spectrum_samples)
 
+    def three(**settings):
+        players = (None, *game.players)
+        return [ls.spectrum(game, case.end, TOP, p, progress=False, **settings) for p in players]
 
-def row(work, theirs, ours, remark=""):
-    print(f"  {work:17} baseline {theirs:8.3f} s   ours {ours:8.3f} s   {theirs / ours:5.2f}×   {remark}", flush=True)
+    ours, found = timed(three)
+    arguments = case.plain_networks(case.end), plain_batches(game), game.objective.loss
+    theirs, _ = timed(baseline["spectra"], *arguments)
+    error = []
+    if options.exact_spectra:
+        pairs = zip(found, three(solver="arpack", tol=1e-4), strict=True)
+        error = [f"{max(eigenvalue_error(a.eigenvalues, b.eigenvalues) for a, b in pairs):.0e}"]
+    words = "spectrum", "--end-only", "--no-kinks", f"--samples={game.samples}"
+    row(
+        case.name,
+        f"{game.samples:,}",
+        seconds(theirs),
+        seconds(ours),
+        f"{theirs / ours:.1f}×",
+        as_commands(case, theirs, *words),
+        sum(one.products for one in found),
+        "yes" if all(one.converged for one in found) else "no",
+        *error,
+    )
 
 
 def main():
-    add = (options := parser(__doc__)).add_argument
-    add("cases", nargs="*", default=[*CASES, *SHIPPED], help=f"run folders, or of {', '.join(CASES)}")
-    add("--model", nargs=3, metavar=("FILE", "START", "END"), help="a model file for MNIST, in place of the cases")
-    add("--only", choices=["path", "spectra"])
-    add("--path-samples", type=int, default=5000)
-    add("--spectrum-samples", type=int, default=1000)
-    add("--checks", type=int, default=8, help="α at which the path is compared with exact evaluation")
-    add("--baseline-points", type=int, default=2, help="of its 100, which all cost the same, to time")
-    add("--exact-spectra", action="store_true", help="also solve for 25 values to 1e-4, to measure the error")
-    add("--command-line", action="store_true", help="also time the commands, start-up and figures included")
-    add("--plain-layers", action="store_true", help="run the mixture's critic as an ordinary nn.Sequential")
-    add("--baseline", default=str(Path(__file__).with_name("baseline.py")))
-    options = options.parse_args()
-    torch.backends.cudnn.conv.fp32_precision = "ieee"  # the baseline gets our precision
-    print(hardware(options.device))
-    for case in [options.model[0]] if options.model else options.cases:
-        if options.model:
-            (_, start, end), data = options.model, ["--data", options.mnist] if options.mnist else []
-            game = ls.game_from_file(case, data=options.mnist).replace(device=options.device)
-            words = ["--model", case, "--start", start, "--end", end, *data]
-        else:
-            start = end = Path("runs/bench", case) if case in CASES else Path(case)
-            dataset = CASES[case].get("dataset") if case in CASES else ls.Run(end).settings.dataset
-            data = vars(options).get(dataset or "mnist")
-            if case in CASES:
-                ls.train(out=end, resume=True, data=data, device=options.device, **CASES[case])
-            game, words = ls.Run(end).game(data=data, device=options.device), [str(end), *["--data", data] * bool(data)]
-        if options.plain_layers:
-            game = game.replace(discriminator=plain(game.discriminator))
-        print(case, game, flush=True)
-        bench = Bench(game, start, end, [*words, f"--device={options.device}"], options)
-        for work in [options.only] if options.only else ["path", "spectra"]:
-            getattr(bench, work)()
+    arguments = parser(__doc__)
+    add_cases(arguments, CASES)
+    arguments.add_argument("--only", choices=["path", "spectra"])
+    arguments.add_argument("--path-samples", type=int, default=5000)
+    arguments.add_argument("--spectrum-samples", type=int, default=64)
+    arguments.add_argument("--checks", type=int, default=4, help="exact points to compare with")
+    arguments.add_argument("--exact-spectra", action="store_true", help="compare with ARPACK")
+    arguments.add_argument("--baseline", default=str(HERE / "baseline.py"))
+    options = arguments.parse_args()
+    begin(options)
+    baseline = runpy.run_path(options.baseline)
+    cases = [open_case(name, options) for name in options.cases]
+    timings = "Baseline", "Ours", "Ratio", "As commands"
+    if options.only != "spectra":
+        header("Path", *timings, "Points", "Error in cosine, norm", "Resolved")
+        for case in cases:
+            path_row(case, baseline, options)
+    if options.only != "path":
+        error = ["Error"] if options.exact_spectra else []
+        header("Spectra", "Samples", *timings, "Products", "Converged", *error)
+        for case in cases:
+            spectra_row(case, baseline, options)
 
 
 if __name__ == "__main__":

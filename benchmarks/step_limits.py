@@ -1,37 +1,63 @@
-"""Tries a run's predicted step limits for real, by training on from its last checkpoint."""
+"""The predicted limit of plain alternating steps, beside the rate at which training oscillates.
 
-import argparse
+Training goes on from a run's last checkpoint, on minibatches. It oscillates when each step mostly
+undoes the one before: the median cosine between them is below −0.5.
+"""
 
 import numpy as np
+import torch
+from common import add_cases, header, open_case, parser, row
 
 import landscape as ls
-from landscape.experiments.training.build import build_game
+from landscape.experiments.settings import resolve
 from landscape.experiments.training.trainer import Trainer
 
-options = argparse.ArgumentParser(description=__doc__)
-options.add_argument("run")
-options.add_argument("--rules", nargs="+", help="by default the run's own")
-options.add_argument("--factors", nargs="+", type=float, default=[0.8, 1.25])
-options.add_argument("--steps", type=int, default=300)
-options.add_argument("--samples", type=int, help="for images: how many to predict and measure on")
-options = options.parse_args()
+RULE = "alt-gda"
+FACTORS = 2.0 ** np.arange(-1.5, 2, 0.5)
+OSCILLATING = -0.5
 
-run = ls.Run(options.run)
-game = run.game(samples=options.samples)
-end = ls.load(game, run)
-print(f"{run}: ‖v‖ = {ls.field(game, end).norm():.3g}")
-for rule in options.rules or [run.settings.optimizer]:
-    predicted = ls.stability(game, end, rule, k=10)
-    print(predicted)
-    for factor in options.factors:
-        lr_g, lr_d = (factor * rate for rate in predicted.max_lr.values())
-        settings = run.settings.model_copy(update={"optimizer": rule, "lr_g": lr_g, "lr_d": lr_d})
-        trainer = Trainer(build_game(settings), settings)
-        trainer.restore(run.checkpoint(run.steps[-1]))
-        norms = []
-        for step in range(1, options.steps + 1):
-            trainer.advance()
-            if step % (options.steps // 10) == 0:
-                norms.append(float(ls.field(game, trainer.checkpoint()).norm()))
-        moved = float((game.flatten(trainer.checkpoint()) - game.flatten(end)).norm())
-        print(f"  at {factor} × the limit: median ‖v‖ {np.median(norms):.3g}, most {max(norms):.3g}; moved {moved:.3g}")
+
+def cosine_between_steps(case, rate, steps):
+    case.game.restore(case.end)
+    batch_size = min(case.game.batch_size, 256)
+    rule = {"optimizer": RULE, "lr": rate, "critic_steps": 1, "batch_size": batch_size}
+    trainer = Trainer(case.game, resolve({"dataset": "mog"} | rule))
+    weights = []
+    for _ in range(steps):
+        trainer.advance()
+        weights.append(case.game.flatten(case.game.snapshot()))
+    moves = torch.stack(weights).diff(dim=0)
+    cosines = torch.cosine_similarity(moves[1:], moves[:-1])
+    return float(cosines.nan_to_num(-1).median())
+
+
+def main():
+    arguments = parser(__doc__)
+    add_cases(arguments, ["mog-nsgan", "mnist-nsgan", "cifar10-nsgan", "mnist-wgan-gp"])
+    arguments.add_argument("--samples", type=int, default=128)
+    arguments.add_argument("--steps", type=int, default=30)
+    options = arguments.parse_args()
+    factors = [f"{factor:.2g}×" for factor in FACTORS]
+    header("Run", "Pointwise limit", "With kinks", "Oscillates from", *factors)
+    for name in options.cases:
+        case = open_case(name, options)
+        game = case.on(options.samples)
+        once = dict.fromkeys(game.players, 1)
+        pointwise, predicted = (
+            ls.stability(game, case.end, RULE, 1.0, steps=once, k=4, kinks=kinks, progress=False)
+            for kinks in (False, True)
+        )
+        rates = FACTORS * predicted.max_lr_scale
+        cosines = np.array([cosine_between_steps(case, rate, options.steps) for rate in rates])
+        onset = rates[cosines < OSCILLATING][:1]
+        row(
+            case.name,
+            f"{pointwise.max_lr_scale:.2g}",
+            f"{predicted.max_lr_scale:.2g}" + ("" if predicted.confirmed else " (not borne out)"),
+            f"{onset[0]:.2g}" if len(onset) else "none of these",
+            *(f"{cosine:.2f}" for cosine in cosines),
+        )
+
+
+if __name__ == "__main__":
+    main()

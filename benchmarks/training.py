@@ -1,17 +1,15 @@
-"""A training step beside a plain eager PyTorch loop with the same networks, loss, batch and update rule."""
+"""A training step beside a plain PyTorch loop with the same networks, loss, batch and rule."""
 
 import copy
 import statistics
 
 import torch
-from analyses import plain, row
 from baseline import critic_loss, generator_loss
-from common import hardware, parser, timed
+from common import begin, header, parser, row, timed, without_sigmoid
 
+from landscape.experiments.build import build_game
 from landscape.experiments.settings import resolve
-from landscape.experiments.training.build import build_game
 from landscape.experiments.training.trainer import Trainer
-from landscape.runtime import reusing_memory
 
 CASES = [
     {"dataset": "mog", "loss": "nsgan"},
@@ -19,17 +17,21 @@ CASES = [
     {"dataset": "mnist", "loss": "nsgan"},
     {"dataset": "mnist", "loss": "wgan-gp", "width": 32, "critic_steps": 1},
     {"dataset": "mnist", "loss": "nsgan", "width": 24, "norm": "batch", "optimizer": "alt-adam"},
-    {"dataset": "cifar10", "loss": "nsgan", "width": 48},
-    {"dataset": "cifar10", "loss": "wgan-gp", "width": 32},
+    {"dataset": "cifar10", "loss": "wgan-gp", "width": 16},
 ]
 
 
 def plain_loop(game, settings):
     """One step of the usual script. Its data is a tensor on the device already, as ours is."""
-    generator, critic = (plain(copy.deepcopy(getattr(game, name))).to(game.device) for name in game.players)
+    generator, critic = (
+        without_sigmoid(copy.deepcopy(getattr(game, name))).to(game.device) for name in game.players
+    )
     data = game.source.read(torch.arange(game.source.size))[0].to(game.device)
     kind = torch.optim.Adam if "adam" in settings.optimizer else torch.optim.SGD
-    optimizers = kind(generator.parameters(), settings.lr_g), kind(critic.parameters(), settings.lr_d)
+    optimizers = (
+        kind(generator.parameters(), settings.lr_g),
+        kind(critic.parameters(), settings.lr_d),
+    )
     parameters = [*generator.parameters(), *critic.parameters()]
 
     def batch():
@@ -65,25 +67,33 @@ def plain_loop(game, settings):
     return alternating if settings.optimizer == "alt-adam" else extragradient
 
 
-def compare(settings, device, rounds=7):
-    """Median seconds per step. The two sides take turns, so that both meet the same load on the machine."""
+def compare(settings, device, rounds=5):
+    """Median seconds for a step. The two sides take turns, so that both meet the same load."""
     game = build_game(settings, device)
-    theirs, trainer = plain_loop(game, settings), Trainer(game, settings)
-    theirs(), trainer.advance()
-    steps = max(2, round(0.7 / timed(theirs)[0]))
-    times = [], []
-    for _ in range(rounds):
-        times[0].append(timed(lambda: [theirs() for _ in range(steps)])[0] / steps)
-        with reusing_memory():
-            times[1].append(timed(lambda: [trainer.advance() for _ in range(steps)])[0] / steps)
-    return map(statistics.median, times)
+    sides = plain_loop(game, settings), Trainer(game, settings).advance
+    for step in sides:
+        step()
+    steps = max(1, round(0.5 / timed(sides[0])[0]))
+
+    def repeat(step):
+        for _ in range(steps):
+            step()
+
+    times = [[timed(repeat, step)[0] / steps for step in sides] for _ in range(rounds)]
+    return map(statistics.median, zip(*times, strict=True))
+
+
+def main():
+    options = parser(__doc__).parse_args()
+    begin(options)
+    header("Training step", "Plain loop", "Ours", "Ratio")
+    for case in CASES:
+        settings = resolve(case | {"data": vars(options).get(case["dataset"])})
+        theirs, ours = compare(settings, options.device)
+        name = f"{settings.dataset}, {settings.loss}, {settings.network} of width {settings.width}"
+        times = (f"{1000 * value:,.0f} ms" for value in (theirs, ours))
+        row(f"{name}, {settings.optimizer}", *times, f"{theirs / ours:.2f}×")
 
 
 if __name__ == "__main__":
-    options = parser(__doc__).parse_known_args()[0]
-    torch.backends.cudnn.conv.fp32_precision = "ieee"
-    print(hardware(options.device))
-    for case in CASES:
-        settings = resolve(case | {"data": vars(options).get(case["dataset"])})
-        remark = f"{settings.network} of width {settings.width}, {settings.optimizer}"
-        row(f"{settings.dataset} {settings.loss}", *compare(settings, options.device), remark)
+    main()
