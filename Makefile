@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install figures demo test bench
+.PHONY: install figures demo docs test bench
 
 install: .venv/installed
 
@@ -16,14 +16,18 @@ figures: install
 demo: install
 	$(BIN)/landscape demo
 
-test: install
+docs: install
+	$(BIN)/mkdocs build
+
+test: install docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/lint-imports
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 bench: install
-	$(BIN)/pytest tests/test_scale.py -k Cuda
 	$(BIN)/python benchmarks/analyses.py $(BENCH)
-	$(BIN)/python benchmarks/memory.py $(BENCH)
+	$(BIN)/python benchmarks/diagnosis.py $(BENCH)
 	$(BIN)/python benchmarks/training.py $(BENCH)
+	$(BIN)/python benchmarks/sizes.py $(BENCH)
