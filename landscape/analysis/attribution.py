@@ -96,7 +96,7 @@ def attribution(
     Returns:
         The shares. `layer_share[name][i]` belongs to `eigenvalues[i]`.
 
-    Example:
+    Examples:
         >>> ls.attribution(ls.named_game("bilinear")).player_share["x"].round(3).tolist()
         [0.5, 0.5]
     """

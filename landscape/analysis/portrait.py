@@ -126,7 +126,7 @@ def portrait(
     Returns:
         The field on a grid of 25 points, with its `circulation`.
 
-    Example:
+    Examples:
         >>> round(abs(ls.portrait(ls.named_game("bilinear")).circulation), 6)
         2.0
     """

@@ -214,7 +214,7 @@ def spectrum(
     Returns:
         The eigenvalues, with the evidence for them.
 
-    Example:
+    Examples:
         >>> ls.spectrum(ls.named_game("bilinear")).eigenvalues.imag.tolist()
         [1.0, -1.0]
     """

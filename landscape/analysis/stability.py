@@ -162,7 +162,7 @@ def stability(
     Raises:
         LandscapeError: The run's optimiser is of another kind, and no rule is named.
 
-    Example:
+    Examples:
         >>> found = ls.stability(ls.named_game("bilinear"), optimizer="extragradient", lr=0.1)
         >>> round(found.max_lr_scale, 3)
         10.0

@@ -37,7 +37,7 @@ def field(game: Game, at: Loadable = None, *, layers: Layers = None) -> Tensor:
     Raises:
         DivergenceError: A loss or a gradient is NaN or infinite.
 
-    Example:
+    Examples:
         >>> ls.field(ls.named_game("bilinear"), np.array([1.0, 2.0])).tolist()
         [2.0, -1.0]
     """

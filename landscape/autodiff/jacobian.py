@@ -192,7 +192,7 @@ def jacobian(
     Raises:
         DerivativeError: The self-check found that autograd gets this game's derivatives wrong.
 
-    Example:
+    Examples:
         >>> (ls.jacobian(ls.named_game("bilinear")) @ np.eye(2)).tolist()
         [[0.0, 1.0], [-1.0, 0.0]]
     """

@@ -39,7 +39,7 @@ def minmax(
     Returns:
         The game.
 
-    Example:
+    Examples:
         >>> ls.field(ls.minmax(lambda x, y: x * y, 1.0, 0.5)).tolist()
         [0.5, -1.0]
     """

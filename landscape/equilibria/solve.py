@@ -133,7 +133,7 @@ def solve(
     Returns:
         The last point, the trajectory, and the gap that remains.
 
-    Example:
+    Examples:
         >>> ls.solve(ls.named_game("bilinear"), "extragradient", lr=0.3).gap < 1e-6
         True
     """

@@ -75,7 +75,7 @@ class Game:
         simplex: For `solve`: the players, or True for all, whose parameters' rows are
             probabilities.
 
-    Example:
+    Examples:
         >>> x, y = (torch.tensor(value, requires_grad=True) for value in (1.0, 2.0))
         >>> game = ls.Game({"x": x, "y": y}, lambda _: {"x": x * y, "y": -x * y})
         >>> ls.field(game).tolist()

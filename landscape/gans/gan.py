@@ -113,7 +113,7 @@ def gan(
     Raises:
         LandscapeError: The networks, the data and the latents do not fit together.
 
-    Example:
+    Examples:
         >>> G, D = torch.nn.Linear(8, 2), torch.nn.Linear(2, 1)
         >>> ls.gan(G, D, torch.randn(500, 2), loss="wgan-gp", latent=8, device="cpu")
         <GAN generator: 18 parameters, discriminator: 3 parameters; 500 samples on cpu>

@@ -123,8 +123,8 @@ def record(
 
     Args:
         train: Takes no arguments, and trains with `torch.optim` optimisers.
-        iterations: How many to keep. It is rounded up to whole cycles, and cut short if their data
-            reaches 1 GiB.
+        iterations: How many to keep, by default 20. It is rounded up to whole cycles, and cut short
+            if their data reaches 1 GiB.
         device: Where to analyse the game, as for `Game`.
 
     Returns:
@@ -133,7 +133,7 @@ def record(
     Raises:
         RecordingError: A replay does not give the real gradients. The message names the call.
 
-    Example:
+    Examples:
         >>> x, y = (torch.nn.Parameter(torch.ones(1)) for _ in range(2))
         >>> optimizers = torch.optim.SGD([x], lr=0.0), torch.optim.SGD([y], lr=0.0)
         >>> def train():

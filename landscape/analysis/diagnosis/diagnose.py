@@ -75,7 +75,7 @@ def diagnose(
     Returns:
         The `health`, and the `answers` with their `findings`.
 
-    Example:
+    Examples:
         >>> found = ls.diagnose(ls.named_game("example-1"), np.array([1.0, 1.0, 0.0]))
         >>> found.answers["stable"], found.answers["nash"]
         ('yes', 'no')

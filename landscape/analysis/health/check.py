@@ -61,7 +61,7 @@ def health(
     Returns:
         The `problems`, the worst first, with their `details` and the plain facts.
 
-    Example:
+    Examples:
         >>> ls.health(ls.named_game("bilinear"), optimizer="sim-gda", lr=0.1).problems
         ('cycling',)
     """

@@ -72,7 +72,7 @@ def path_angle(
     Returns:
         Both curves, with their errors, their `bump` and their `sign_switch`.
 
-    Example:
+    Examples:
         >>> game = ls.named_game("saddle")
         >>> path = ls.path_angle(game, np.array([0.8, 0.6]), np.array([0.01, 0.0]))
         >>> round(path.sign_switch, 2)

@@ -63,7 +63,7 @@ def train(
         DivergenceError: A loss or a weight is no longer finite. The last good checkpoint is kept.
         KeyboardInterrupt: After Ctrl-C, once a checkpoint has been saved.
 
-    Example:
+    Examples:
         >>> ls.train("mog", "runs/example", steps=2, points=64, width=8, tail=0).steps
         [0, 1, 2]
     """
