@@ -64,6 +64,19 @@ def test_a_part_of_the_sample_gives_the_whole_samples_curve(seed, order):
     assert not exact.cosine_error.any()
 
 
+def test_noise_that_points_share_is_taken_off_by_their_neighbours():
+    # Each batch shifts the field by the same amount at every α, far beyond the tolerance.
+    game = noisy_game(0, 200, 4.0)
+    first, last = np.array([3.0, 1, 0, 2, 0, -1]), np.array([0, 0, 2, 0, 2, 0.0])
+    path = ls.path_angle(game, point(*first), point(*last))
+    field = first + np.outer(path.alpha, last - first) - torch.cat(list(game.batches)).mean(0).numpy()
+    norm = np.linalg.norm(field, axis=1)
+    cosine = -field @ (last - first) / norm / np.linalg.norm(last - first)
+    np.testing.assert_allclose(path.norm, norm, rtol=0.05)
+    np.testing.assert_allclose(path.cosine, cosine, atol=0.03 * np.ptp(cosine))
+    assert np.median(path.samples) < game.samples / 8
+
+
 def test_a_span_that_is_not_round_gets_no_twin_points():
     game = small_gan()
     path = ls.path_angle(game, None, shifted(game, direction(game), 0.1), span=(-1 / 3, 4 / 3))

@@ -112,7 +112,8 @@ def path_angle(
                 whole_span = (float(span[0]), float(span[1]))
                 points = Refinement(estimator, tolerance).run(whole_span, max_points)
             else:
-                points = estimator(Pass.EXACT, given, None, 0)
+                exact = {point.alpha: point for point in estimator(Pass.EXACT, given, None, 0)}
+                points = [exact[alpha] for alpha in given]
         used_tolerance = tolerance if given is None else None
         settings = game.settings() | {
             "layers": layers,
@@ -160,19 +161,19 @@ class _Estimator:
 
     def __call__(
         self, name: Pass, alphas: Sequence[float], is_enough: IsEnough | None, later: int
-    ) -> list[PointEstimate]:
-        points = {}
+    ) -> Iterator[PointEstimate]:
+        missing = []
         for alpha in alphas:
             stored = self.cache.get(PointEstimate, f"{name}{alpha!r}")
-            if stored is not None:
-                points[alpha] = stored
-        missing = [alpha for alpha in alphas if alpha not in points]
+            if stored is None:
+                missing.append(alpha)
+            else:
+                yield stored
         for done, point in enumerate(self.line.estimate(missing, is_enough), start=1):
-            points[point.alpha] = point
             self.cache.put(point, f"{name}{point.alpha!r}")
             self.samples_taken[name].append(point.samples)
             self._report(name, len(missing) - done, later)
-        return [points[alpha] for alpha in alphas]
+            yield point
 
     def _report(self, name: Pass, left_in_pass: int, later: int) -> None:
         whole = self.line.game.samples
@@ -221,7 +222,7 @@ def _record(
         norm=norm,
         player_norm=by_player(column("norms")),
         loss=by_player(column("losses")),
-        share=by_player(column("along") / np.where(norm > 0, norm, 1)[:, None]),
+        share=by_player(column("shares")),
         samples=column("samples"),
         cosine_error=cosine_error,
         norm_error=norm_error,

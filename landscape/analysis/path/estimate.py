@@ -4,11 +4,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from landscape.analysis.response import errors_for_95
 from landscape.records import Record
 
 LEAST_SIGNAL = 1e-4  # of a squared norm: taking the noise off leaves at least this share
+# A point takes the best of three estimates, which are correlated. With 0.95 for each, 2 of 40 small
+# GANs' paths left the tolerance.
+CONFIDENCE = 0.98
 
 
 class Summaries(NamedTuple):
@@ -25,30 +28,66 @@ class Summaries(NamedTuple):
     sketch: np.ndarray
 
 
-class PointEstimate(Record):
-    """One point of a path. `along`, `norms` and `losses` have one entry for each player.
+class Stage(Record):
+    """The field from a point's first few batches.
 
     Attributes:
+        shares, norms, losses: Each player's part of the cosine, its norm and its loss.
+        influences: How far each batch pulls the cosine and log‖v‖, in two rows. A row's length is a
+            bound on that value's distance from the whole sample's.
+    """
+
+    kind = "path-stage"
+
+    shares: np.ndarray
+    norms: np.ndarray
+    losses: np.ndarray
+    influences: np.ndarray
+
+    @property
+    def norm(self) -> float:
+        return float(np.linalg.norm(self.norms))
+
+    def summary(self) -> str:
+        return f"cosine {self.shares.sum():.3g}, norm {self.norm:.3g}"
+
+
+class PointEstimate(Record):
+    """One point of a path.
+
+    Attributes:
+        shares, norms, losses: Those of its last stage, or a correction of them.
+        errors: Bounds on the distance of the cosine and of log‖v‖ from the whole sample's.
+        stages: What it was after each round of batches. All points have the same rounds.
+        sketch, first_sketch: The mean of the batches' sketches, at the last and the first stage.
         variances: The total variance of the first m batches' gradients, for each m.
         cosine_se, norm_se: Standard errors of the whole sample against unlimited data.
-        cosine_error, norm_error: 95% bounds on the distance from the whole sample's values.
         noise: The norm that the whole sample's noise alone would give.
     """
 
     kind = "path-point"
 
     alpha: float
-    along: np.ndarray
+    shares: np.ndarray
     norms: np.ndarray
     losses: np.ndarray
+    errors: np.ndarray
+    stages: tuple[Stage, ...]
     sketch: np.ndarray
+    first_sketch: np.ndarray
     variances: np.ndarray
     samples: int
     cosine_se: float
     norm_se: float
-    cosine_error: float
-    norm_error: float
     noise: float
+
+    @property
+    def batches(self) -> int:
+        return len(self.variances)
+
+    @property
+    def is_exact(self) -> bool:
+        return not self.errors.any()
 
     @property
     def norm(self) -> float:
@@ -56,7 +95,15 @@ class PointEstimate(Record):
 
     @property
     def cosine(self) -> float:
-        return float(np.clip(self.along.sum() / self.norm, -1, 1)) if self.norm else 0.0
+        return float(np.clip(self.shares.sum(), -1, 1))
+
+    @property
+    def cosine_error(self) -> float:
+        return float(self.errors[0])
+
+    @property
+    def norm_error(self) -> float:
+        return self.norm * float(self.errors[1])
 
     def summary(self) -> str:
         return f"α = {self.alpha:g}: cosine {self.cosine:.3g}, norm {self.norm:.3g}"
@@ -69,8 +116,12 @@ def estimate_point(
     norms_of_mean: np.ndarray,
     share: float,
     samples: int,
+    before: PointEstimate | None,
 ) -> PointEstimate:
-    """From batches that hold this `share` of a sample, and each player's norm of their mean."""
+    """From batches that hold this `share` of a sample, and each player's norm of their mean.
+
+    `before` is the same point at its previous stage.
+    """
     count = len(weights)
     weights = weights / weights.sum()
     mean = Summaries(*(np.tensordot(weights, column, axes=1) for column in batches))
@@ -87,27 +138,32 @@ def estimate_point(
     norm = math.sqrt(squares.sum())
 
     # The delta method: a batch's deviation δ moves log‖v‖ by ⟨δ, v⟩/‖v‖².
-    log_norm_influence = np.zeros(count)
-    cosine_influence = np.zeros(count)
+    on_log_norm = np.zeros(count)
+    on_cosine = np.zeros(count)
     if norm > 0:
-        log_norm_influence = np.einsum("bps,ps->b", sketch_deviations, mean.sketch) / norm**2
-        cosine_influence = (along_deviations - mean.along.sum() * log_norm_influence) / norm
-    cosine_se = math.sqrt(variance_weights @ cosine_influence**2)
-    norm_se = norm * math.sqrt(variance_weights @ log_norm_influence**2)
-    to_whole_sample = errors_for_95(count) * math.sqrt(1 - share) if share < 1 else None
+        on_log_norm = np.einsum("bps,ps->b", sketch_deviations, mean.sketch) / norm**2
+        on_cosine = (along_deviations - mean.along.sum() * on_log_norm) / norm
+    influences = np.sqrt(variance_weights) * np.array([on_cosine, on_log_norm])
+    cosine_se, log_norm_se = np.linalg.norm(influences, axis=1) * math.sqrt(share)
+    if share < 1:
+        influences *= stdtrit(count - 1, (1 + CONFIDENCE) / 2) * math.sqrt(1 - share)
+    else:
+        influences = np.zeros_like(influences)
 
+    stage = Stage(mean.along / (norm or 1), np.sqrt(squares), mean.losses, influences)
     return PointEstimate(
         alpha=alpha,
-        along=mean.along,
-        norms=np.sqrt(squares),
-        losses=mean.losses,
+        shares=stage.shares,
+        norms=stage.norms,
+        losses=stage.losses,
+        errors=np.linalg.norm(influences, axis=1),
+        stages=(*before.stages, stage) if before else (stage,),
         sketch=mean.sketch.ravel(),
+        first_sketch=before.first_sketch if before else mean.sketch.ravel(),
         variances=_running_variances(batches.sketch.reshape(count, -1)),
         samples=round(share * samples),
-        cosine_se=cosine_se * math.sqrt(share),
-        norm_se=norm_se * math.sqrt(share),
-        cosine_error=cosine_se * to_whole_sample if to_whole_sample else 0.0,
-        norm_error=norm_se * to_whole_sample if to_whole_sample else 0.0,
+        cosine_se=float(cosine_se),
+        norm_se=float(norm * log_norm_se),
         noise=math.sqrt(share * player_variances.sum()),
     )
 

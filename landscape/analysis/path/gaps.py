@@ -62,13 +62,19 @@ def gaps_between(points: Sequence[PointEstimate]) -> list[Gap]:
 def _jumps(points: Sequence[PointEstimate]) -> tuple[np.ndarray, np.ndarray]:
     """The gaps that hold a jump, and those that may."""
     widths = np.diff([point.alpha for point in points])
-    moves = np.linalg.norm(np.diff([point.sketch for point in points], axis=0), axis=1)
+    moves = np.array([_distance(left, right) for left, right in pairwise(points)])
     speeds = moves / widths
-    took_same_batches = np.diff([point.samples for point in points]) == 0
     is_fast = speeds > JUMP_SPEED * moves.sum() / widths.sum()
-    jumps = took_same_batches & (widths < JUMP_WIDTH) & is_fast
+    jumps = (widths < JUMP_WIDTH) & is_fast
     beside = np.maximum(np.append(np.inf, speeds[:-1]), np.append(speeds[1:], np.inf))
-    return jumps, jumps | (took_same_batches & (speeds > STEEP * beside))
+    return jumps, jumps | (speeds > STEEP * beside)
+
+
+def _distance(left: PointEstimate, right: PointEstimate) -> float:
+    """Between their fields on the same batches, since other batches would differ by their noise."""
+    if left.batches == right.batches:
+        return float(np.linalg.norm(right.sketch - left.sketch))
+    return float(np.linalg.norm(right.first_sketch - left.first_sketch))
 
 
 def _errors(x: np.ndarray, y: np.ndarray, noise: np.ndarray, steep: np.ndarray) -> np.ndarray:
@@ -135,7 +141,8 @@ def _dip(left: PointEstimate, right: PointEstimate) -> Gap:
     t = np.append(np.linspace(0, 1, 17), np.clip(nearest_to_zero, 0, 1))
     squares = (1 - t) ** 2 * left_square + 2 * t * (1 - t) * overlap + t**2 * right_square
     norm = np.sqrt(np.maximum(squares, 1e-12 * min(left_square, right_square)))
-    cosine = np.clip(((1 - t) * left.along.sum() + t * right.along.sum()) / norm, -1, 1)
+    along = (1 - t) * left.cosine * left.norm + t * right.cosine * right.norm
+    cosine = np.clip(along / norm, -1, 1)
     drawn_cosine = (1 - t) * left.cosine + t * right.cosine
     drawn_norm = (1 - t) * left.norm + t * right.norm
     split = float(np.clip(nearest_to_zero, 0.25, 0.75))  # so that both parts shrink

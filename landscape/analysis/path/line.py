@@ -20,6 +20,7 @@ from landscape.sharding import is_mine, summed
 
 FEWEST_BATCHES = 5  # with fewer, a 95% interval is over three standard errors wide
 GROWTH = 1.3  # of the number of batches between tests, so a point overshoots by 15% on average
+WORTH_FINISHING = 0.5  # a point that needs this share takes it all, and then serves its neighbours
 # A sketch this long keeps squared lengths to 2%. It is a prime, so it lines up with no tensor.
 SKETCH = 4093
 KEPT_BYTES = 2**29  # for the sums over the first batches at points that may be taken further
@@ -52,6 +53,7 @@ class _Tally:
     summaries: Tensor
     done: int = 0
     blocked: Tensor | None = None
+    point: PointEstimate | None = None
 
 
 class Line:
@@ -96,15 +98,17 @@ class Line:
         stop = FEWEST_BATCHES if is_enough else count
         placed: list[float] = []
         while tallies:
-            if GROWTH * stop >= count:
-                stop = count  # the rest is too little to be worth another test
+            if stop >= count or stop > max(FEWEST_BATCHES, WORTH_FINISHING * count):
+                stop = count
             if placed != [tally.alpha for tally in tallies]:
                 placed = [tally.alpha for tally in tallies]
                 self.field.place([blend(self.start, self.end, alpha) for alpha in placed])
             self._add_batches(tallies, stop)
             unfinished = []
             for tally in tallies:
-                point = self._estimate_from(tally)
+                if tally.point is None or tally.point.batches < stop:
+                    tally.point = self._estimate_from(tally)
+                point = tally.point
                 if stop == count or (is_enough and is_enough(point)):
                     self._keep_for_later(tally)
                     yield point
@@ -163,4 +167,6 @@ class Line:
         weights = self._weights[: tally.done]
         share = 1.0 if tally.done == len(self._order) else float(weights.sum())
         norms = np.array([length(total[block]) for block in self.layout.blocks.values()]) / share
-        return estimate_point(tally.alpha, summaries, weights, norms, share, self._samples)
+        return estimate_point(
+            tally.alpha, summaries, weights, norms, share, self._samples, tally.point
+        )

@@ -1,12 +1,13 @@
 """Choosing a path's points, so that joining them with straight lines is right everywhere."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from enum import StrEnum
 from typing import Protocol
 
 import numpy as np
 
+from landscape.analysis.path.control import corrections
 from landscape.analysis.path.estimate import PointEstimate
 from landscape.analysis.path.gaps import Gap, gaps_between
 from landscape.analysis.path.line import IsEnough
@@ -29,11 +30,11 @@ class Pass(StrEnum):
 
 
 class Estimator(Protocol):
-    """Estimates points. `later` is how many more are expected after these."""
+    """Yields points as they are finished. `later` is how many more are expected after these."""
 
     def __call__(
         self, name: Pass, alphas: Sequence[float], is_enough: IsEnough | None, later: int
-    ) -> list[PointEstimate]: ...
+    ) -> Iterator[PointEstimate]: ...
 
 
 class Refinement:
@@ -49,8 +50,12 @@ class Refinement:
         # A rough pass comes first, because the tolerance is a share of the cosine's range.
         first = _first_alphas(*span)
         self.rough = _by_alpha(self.estimator(Pass.ROUGH, first, lambda _: True, USUAL_POINTS))
-        self.points = _by_alpha(self.estimator(Pass.EXACT, [0.0, 1.0], None, USUAL_POINTS))
-        self.points |= _by_alpha([p for p in self.rough.values() if self._is_enough(p)])
+        # The ends go through every stage, so that they can correct a point that stops at any.
+        ends = self.estimator(Pass.EXACT, [0.0, 1.0], lambda _: False, USUAL_POINTS)
+        self.points = _by_alpha(ends)
+        for point in self.rough.values():
+            if accepted := self._accepted(point):
+                self.points[point.alpha] = accepted
         self._add([alpha for alpha in first if alpha not in self.points], USUAL_POINTS - len(first))
         while True:
             ordered = [self.points[alpha] for alpha in sorted(self.points)]
@@ -65,7 +70,22 @@ class Refinement:
             self._add(alphas, 2 * int(np.sum(excess > JOINING_SHARE)) - len(alphas))
 
     def _add(self, alphas: list[float], later: int) -> None:
-        self.points |= _by_alpha(self.estimator(Pass.FINE, alphas, self._is_enough, later))
+        def is_enough(point: PointEstimate) -> bool:
+            return self._accepted(point) is not None
+
+        for point in self.estimator(Pass.FINE, alphas, is_enough, later):
+            self.points[point.alpha] = self._accepted(point) or point
+
+    def _accepted(self, point: PointEstimate) -> PointEstimate | None:
+        """The best of the point and its corrections, if that is close enough."""
+        if point.batches == self.points[0.0].batches:
+            return point
+        unseen = self._unseen_variance(point)
+        if unseen > ODD_BATCH:
+            return None
+        best = min([point, *corrections(point, self.points.values())], key=self._sampling_error)
+        allowed = SAMPLING_SHARE * self.tolerance / math.sqrt(unseen)
+        return best if self._sampling_error(best) <= allowed else None
 
     def _unseen_variance(self, point: PointEstimate) -> float:
         """How many times more all the batches vary than those the point took, going by the ends."""
@@ -75,17 +95,15 @@ class Refinement:
             ratios.append(end.variances[-1] / max(seen, 1e-100))
         return max(ratios)
 
-    def _is_enough(self, point: PointEstimate) -> bool:
-        unseen = self._unseen_variance(point)
-        if unseen > ODD_BATCH:
-            return False
+    def _sampling_error(self, point: PointEstimate) -> float:
+        """The worse of the two curves' errors, on the scale of the tolerance."""
         cosines = [known.cosine for known in (self.rough | self.points).values()]
-        allowed = SAMPLING_SHARE * self.tolerance / math.sqrt(unseen)
-        is_cosine_close = point.cosine_error <= allowed * np.ptp([*cosines, point.cosine])
-        return bool(is_cosine_close and point.norm_error <= allowed * NORM_SLACK * point.norm)
+        cosine_range = max(np.ptp([*cosines, point.cosine]), SMALLEST_RANGE)
+        norm_error = point.norm_error / (point.norm or 1)
+        return max(point.cosine_error / cosine_range, norm_error / NORM_SLACK)
 
 
-def _by_alpha(points: Sequence[PointEstimate]) -> dict[float, PointEstimate]:
+def _by_alpha(points: Iterable[PointEstimate]) -> dict[float, PointEstimate]:
     return {point.alpha: point for point in points}
 
 
