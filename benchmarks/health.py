@@ -46,7 +46,7 @@ def following(problem, recipe):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--half", choices=zoo.HALVES, default="test")
+    options.add_argument("--part", choices=zoo.PARTS, default="test")
     options.add_argument("--runs", type=Path, default=Path("runs/zoo"), help="where runs are kept")
     options.add_argument("--no-advice", action="store_true", help="skip the second training")
     arguments = options.parse_args()
@@ -55,7 +55,7 @@ def main():
     alarms, named, caught, helped = [], [], [], []
 
     print("| Base | Planted | Score | Found | Advice | Score after |\n|---|---|---|---|---|---|")
-    for base, recipes in zoo.HALVES[arguments.half].items():
+    for base, recipes in zoo.PARTS[arguments.part].items():
         _, healthy_score = trained(recipes["healthy"], data, arguments.runs)
         for planted, recipe in recipes.items():
             folder, score = trained(recipe, data, arguments.runs)

@@ -219,7 +219,7 @@ def _runs(base, **faults):
     return runs | {name.replace("_", "-"): recipe for name, recipe in faults.items()}
 
 
-def _tuning_half():
+def _first_tuning_runs():
     ring = Recipe("ring", "mlp", "nsgan", 4000, 1e-3, 1e-3, r1=0.1)
     mog = Recipe("mog", "mlp", "wgan-gp", 3000, 2e-3, 2e-2, "sgd", 0.0, penalty=0.1)
     mnist = Recipe("mnist", "batch", "nsgan", 1500, 1e-3, 5e-4, sigmoid=True)
@@ -262,7 +262,7 @@ def _tuning_half():
     }
 
 
-def _test_half():
+def _more_tuning_runs():
     ring = Recipe("ring", "mlp", "wgan-gp", 4000, 5e-4, 2e-3, penalty=0.1, seed=1)
     mog = Recipe("mog", "mlp", "nsgan", 3000, 2e-2, 5e-2, "sgd", 0.0, seed=2)
     mnist = Recipe("mnist", "spectral", "nsgan", 1500, 1e-3, 4e-3, seed=3)
@@ -305,4 +305,48 @@ def _test_half():
     }
 
 
-HALVES = {"tuning": _tuning_half(), "test": _test_half()}
+def _test_runs():
+    """No threshold or advice may be set by these. To tune on them, first write others."""
+    ring = Recipe("ring", "mlp", "lsgan", 4000, 5e-4, 1e-3, r1=0.1, seed=11)
+    mog = Recipe("mog", "mlp", "hinge", 3000, 2e-4, 1e-3, momentum=0.0, r1=0.1, seed=12)
+    mnist = Recipe("mnist", "batch", "hinge", 1500, 1e-3, 5e-4, seed=13)
+    heavy = Recipe("mnist", "layer", "lsgan", 1500, 5e-4, 5e-4, momentum=0.85, seed=14)
+    cifar = Recipe("cifar10", "batch", "nsgan", 1500, 6e-4, 3e-4, seed=15)
+    return {
+        "ring-lsgan": _runs(
+            ring,
+            weak_discriminator=ring.scaled(1, 0.01),
+            cycling=replace(ring, momentum=0.97, simultaneous=True),
+            blown_up=replace(ring, optimizer="sgd", lr_g=1.0, lr_d=1.0),
+            steps_too_large=ring.scaled(80, 60),
+        ),
+        "mog-hinge": _runs(
+            mog,
+            no_gradient=replace(mog, dead_units=True),
+            steps_too_large=replace(mog, optimizer="sgd", lr_g=0.5, lr_d=0.8),
+            cycling=replace(mog, momentum=0.95).scaled(5, 1),
+        ),
+        "mnist-hinge-batch": _runs(
+            mnist,
+            collapse=replace(mnist, network="none", generator_steps=4, steps=700).scaled(3, 0.3),
+            no_gradient=replace(mnist, loss="minimax", head_start=400).scaled(1, 6),
+            discriminator_wins=mnist.scaled(0.015, 3),
+            memorising=replace(mnist, training_rows=32),
+        ),
+        "mnist-lsgan-layer": _runs(
+            heavy,
+            data_range=replace(heavy, data_scale=2.0),
+            weak_discriminator=heavy.scaled(2, 0.01),
+            blown_up=replace(heavy, optimizer="sgd", lr_g=0.2, lr_d=0.2),
+        ),
+        "cifar10-nsgan-batch": _runs(
+            cifar,
+            collapse=replace(cifar, network="none").scaled(8, 0.15),
+            discriminator_wins=cifar.scaled(0.02, 8),
+            memorising=replace(cifar, training_rows=24),
+            data_range=replace(cifar, data_scale=5.0),
+        ),
+    }
+
+
+PARTS = {"tuning": _first_tuning_runs() | _more_tuning_runs(), "test": _test_runs()}

@@ -1,5 +1,7 @@
 """Each problem in a GAN that has it by construction, and none in one that does not."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -23,6 +25,15 @@ def gan_of(generator=None, discriminator=None, data=None, **options):
     discriminator = discriminator or nn.Sequential(nn.Linear(2, 16), nn.Tanh(), nn.Linear(16, 1))
     data = torch.randn(512, 2) if data is None else data
     return ls.gan(generator, discriminator, data, latent=2, batch_size=64, **options)
+
+
+def save_with_sgd(game, step, lr, momentum=0.0):
+    states = {}
+    for name, network in {"G": game.generator, "D": game.discriminator}.items():
+        states[name] = network.state_dict()
+        states[f"opt_{name}"] = torch.optim.SGD(network.parameters(), lr, momentum).state_dict()
+    Path("run").mkdir(exist_ok=True)
+    torch.save(states, f"run/step_{step}.pt")
 
 
 def test_a_generator_that_matches_its_data_is_healthy():
@@ -133,6 +144,36 @@ def test_the_share_of_the_limit(lr):
 @pytest.mark.parametrize(("rule", "problems"), [("sim-gda", ("cycling",)), ("extragradient", ())])
 def test_cycling_depends_on_the_rule(rule, problems):
     assert ls.health(dirac_gan(0, (0.1, 0.1)), optimizer=rule, lr=0.5).problems == problems
+
+
+@pytest.mark.parametrize(
+    ("momentum", "centres", "is_cycling"),
+    [
+        (0.95, [0, 2, -2, 2, -2], True),
+        (0.5, [0, 2, -2, 2, -2], False),
+        (0.95, [9, 4, 3, 2, 1], False),
+    ],
+)
+def test_samples_that_swing_under_high_momentum_are_cycling(momentum, centres, is_cycling):
+    game = gan_of()
+    for index, centre in enumerate(centres):
+        game.generator.bias.data.fill_(centre)
+        save_with_sgd(game, 1000 * index, 1e-4, momentum)
+    found = ls.health(game, "run")
+    assert ("cycling" in found.problems) == is_cycling
+    assert not is_cycling or found.change.startswith("Lower the momentum")
+
+
+@pytest.mark.parametrize(("lr", "remedy"), [(50, "rates"), (1e-3, "dead-units")])
+def test_units_that_large_steps_have_killed_get_lower_rates(lr, remedy):
+    game = gan_of(None, nn.Sequential(linear(torch.eye(2)), nn.ReLU(), linear([[1, 1]])))
+    save_with_sgd(game, 0, lr)
+    game.discriminator[0].bias.data.fill_(-50)
+    game.discriminator[2].bias.data.fill_(30)
+    save_with_sgd(game, 1000, lr)
+    found = ls.health(game, "run")
+    assert found.details["no-gradient"].remedy == remedy
+    assert ("steps-too-large" in found.problems) == (remedy == "rates")
 
 
 def test_signal_and_noise_and_what_a_plain_game_cannot_show():

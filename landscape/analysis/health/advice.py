@@ -115,7 +115,12 @@ def help_the_generator(run: Examination) -> Change:
 
 def help_the_discriminator(run: Examination) -> Change:
     assert run.game.roles is not None
-    return _rates(run, {run.game.roles.discriminator: max(RATE_STEP, _rate_ratio(run))})
+    generator, discriminator = run.game.roles
+    ratio = _rate_ratio(run)
+    if ratio <= 1:
+        return _rates(run, {discriminator: RATE_STEP})
+    # Either rate may be the wrong one, so both move, to the 4 to 1 of two time-scale training.
+    return _rates(run, {discriminator: 2 * ratio, generator: 1 / 2})
 
 
 def damp_rotation(rule: UpdateRule) -> Change:
@@ -134,11 +139,21 @@ def damp_rotation(rule: UpdateRule) -> Change:
 
 
 def with_likely_cause(details: Mapping[str, Problem]) -> dict[str, Problem]:
-    """Collapse is a symptom. Where a cause shows beside it, the change to try is that cause's."""
-    causes = [name for name in details if name not in ("collapse", "blown-up", "no-gradient")]
-    if "collapse" not in details or not causes:
-        return dict(details)
-    # A generator that outruns its discriminator circles too, so cycling is the last resort.
-    cause = details[min(causes, key=lambda name: name == "cycling")]
-    collapse = replace(details["collapse"], change=cause.change, remedy=cause.remedy, lr=cause.lr)
-    return {**details, "collapse": collapse}
+    """A symptom takes the change of its cause, where one shows beside it."""
+    optimiser = ["steps-too-large"]
+    if "cycling" in details and details["cycling"].remedy == "momentum":
+        optimiser.append("cycling")
+    # A generator that outruns its discriminator circles too, so other cycling is the last resort.
+    balance = ["discriminator-wins", "weak-discriminator", "cycling"]
+    causes = {
+        "no-gradient": optimiser,
+        "collapse": ["data-range", "memorising", *optimiser, *balance],
+    }
+    explained = dict(details)
+    for symptom, names in causes.items():
+        cause = next((details[name] for name in names if name in details), None)
+        if symptom in details and cause is not None:
+            explained[symptom] = replace(
+                details[symptom], change=cause.change, remedy=cause.remedy, lr=cause.lr
+            )
+    return explained

@@ -71,9 +71,10 @@ def health(
     except NotFiniteWeights as error:
         return health_of_lost_weights(game, error, first_checkpoint(game, start, folder), folder)
     first = first_checkpoint(game, start, folder)
-    context = Context(first, _first_norms(game, first), game.on_held_out(held_out), optimizer, lr)
+    unseen = game.on_held_out(held_out)
+    context = Context(first, _first_norms(game, first), unseen, optimizer, lr, folder)
     found = _examine(Examination(game, end, context), MEANINGS)
-    return _with_timeline(found, game, context, folder, end.step)
+    return _with_timeline(found, game, context, end.step)
 
 
 def quick_health(
@@ -99,7 +100,8 @@ def health_of_lost_weights(
         last_good=None,
         settings=game.settings() | {"at": error.source},
     )
-    return _with_timeline(found, game, Context(first, _first_norms(game, first)), folder, None)
+    context = Context(first, _first_norms(game, first), folder=folder)
+    return _with_timeline(found, game, context, None)
 
 
 def series_of(at: Loadable) -> Path | None:
@@ -193,10 +195,9 @@ def _kept_samples(examination: Examination) -> tuple[np.ndarray | None, np.ndarr
     return fake[:count].numpy(), real[:count].numpy()
 
 
-def _with_timeline(
-    found: Health, game: Game, context: Context, folder: PathLike | None, last_step: int | None
-) -> Health:
+def _with_timeline(found: Health, game: Game, context: Context, last_step: int | None) -> Health:
     """Find each problem's onset by bisection, which assumes that it lasts once it shows."""
+    folder = context.folder
     if folder is None or not found.details:
         return found
     steps = [step for step in list_checkpoints(folder) if step <= (last_step or math.inf)]

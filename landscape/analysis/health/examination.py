@@ -1,5 +1,6 @@
 """Everything that `health` can measure at one checkpoint. Each part is measured on first use."""
 
+import math
 import re
 from collections.abc import Mapping
 from functools import cached_property
@@ -13,6 +14,7 @@ from landscape.analysis.health.samples import (
     Reach,
     Variety,
     measure_reach,
+    measure_swing,
     measure_variety,
     sample_count,
 )
@@ -26,14 +28,18 @@ from landscape.analysis.health.steps import Rotation, Stiffness, measure_rotatio
 from landscape.analysis.update_rule import Rate, UpdateRule, known_rule
 from landscape.autodiff.samples import generate_at, real_samples
 from landscape.autodiff.sandbox import point_of
+from landscape.files import PathLike
 from landscape.game.checkpoint import PRESENT, Checkpoint
 from landscape.game.game import Game
 from landscape.linalg.eigenpairs import length
+from landscape.loading.load import load
+from landscape.loading.series import list_checkpoints
 from landscape.wording import checkpoint_name
 
 LONGEST_ADAM_STEP = 3  # times the rate. A larger gradient raises its own second moment at once.
 SEARCHED_SHARE = 0.25  # of the batches, for the searches that take many gradients
 MOST_SEARCHED_SAMPLES = 256  # the stiffest mode stands out from the noise on far fewer
+SWING_INTERVALS = 3  # two checkpoints can catch a cycle at the same phase
 
 
 class Unmeasurable(Exception):
@@ -47,6 +53,7 @@ class Context(NamedTuple):
         first: The checkpoint at the start of training.
         first_norms: The norm of one batch's gradient for each player, at the start of training.
         held_out: The game on data that training never saw.
+        folder: The run's other checkpoints.
         excuses_youth: Poor samples are no problem in a run that has hardly begun.
     """
 
@@ -55,6 +62,7 @@ class Context(NamedTuple):
     held_out: Game | None = None
     optimizer: str | None = None
     lr: Rate | None = None
+    folder: PathLike | None = None
     excuses_youth: bool = True
 
 
@@ -157,6 +165,23 @@ class Examination:
     @cached_property
     def variety(self) -> Variety:
         return measure_variety(*self.samples)
+
+    @cached_property
+    def swing(self) -> float:
+        """Over the last few checkpoints, which leave out the run's first."""
+        folder, step = self.context.folder, self.at.step
+        if folder is None or step is None or math.isnan(self.variety.coverage):
+            raise Unmeasurable("it needs a series of checkpoints, and enough samples")
+        earlier = [other for other in list(list_checkpoints(folder))[1:] if other < step]
+        if not earlier:
+            raise Unmeasurable("there are too few checkpoints")
+        series = []
+        for other in earlier[-SWING_INTERVALS:]:
+            point = point_of(self.game, load(self.game, folder, step=other).weights)
+            fake = generate_at(self.game, point, len(self.samples.fake))
+            assert fake is not None
+            series.append(fake)
+        return measure_swing([*series, self.samples.fake], self.samples.real)
 
     @cached_property
     def reach(self) -> Reach:

@@ -6,6 +6,7 @@ range of its working runs, and then that of the runs with the fault.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -30,10 +31,15 @@ LEAST_COVERAGE = 0.6  # 0.80 to 0.96; under 0.5
 WIDE_GAP = 12  # in log-odds: under 1; over 20
 SEPARATED = 0.995  # AUC of real against generated samples: 0.52 to 0.79; 1.0
 FAR_PAST_LIMIT = 5  # Adam's rate over its limit: up to 1.0, where it holds itself
+PAST_THE_EDGE = 1.25  # the same for plain steps on a GAN, which can hover at 1 (Cohen et al., 2021)
 LONG_STEP = 0.15  # one step over the first weights' length: up to 0.05; 0.4
 ROTATING_SHARE = 0.3  # of the next step. It is 1 in a bilinear game.
+# Working runs on mixtures swing by up to 0.05, and cycling ones by over 0.18. Working runs on
+# images swing as much, but they cover 0.92 or more.
+WIDE_SWING = 0.12
+GOOD_COVERAGE = 0.9
 WEAK_AUC = 0.7  # a working run can have 0.52 too, but not with poor samples; 0 to 0.52
-WEAK_GAIN = 0.25  # in AUC from the discriminator's own steps; over 0.45
+WEAK_ERRORS = 0.5  # the share of wrongly ranked pairs that is left after its own steps; up to 0.45
 
 
 def _problem(name: str, evidence: str, numbers: dict[str, float], change: advice.Change) -> Problem:
@@ -129,7 +135,7 @@ def no_gradient(run: Examination) -> Problem | None:
             "at the weights nearby."
         )
         numbers = {"norm": size.per_batch, "first_norm": first or math.nan}
-        is_saturated = bool(roles) and _is_wide_apart(run)
+        is_saturated = bool(roles) and _is_wide_apart(run) and run.scores.logistic
         return _problem(
             "no-gradient", evidence, numbers, advice.restore_gradient(player, is_saturated)
         )
@@ -161,6 +167,17 @@ def collapse(run: Examination) -> Problem | None:
 
 
 def steps_too_large(run: Examination) -> Problem | None:
+    found = _overshooting(run)
+    first = run.context.first
+    if found or first is None or no_gradient(run) is None:
+        return found
+    # Steps that kill the units leave a flat landscape, in which no rate is too large.
+    start = Examination(run.game, first, run.context._replace(excuses_youth=True))
+    found = _overshooting(start) if start.can_measure("rule") else None
+    return found and replace(found, evidence=f"This shows at the run's start. {found.evidence}")
+
+
+def _overshooting(run: Examination) -> Problem | None:
     stiffness = run.stiffness
     if run.rule.is_adaptive:
         # Adam flattens its stiffest mode to fit its rate, so the length of its steps tells more.
@@ -176,7 +193,9 @@ def steps_too_large(run: Examination) -> Problem | None:
         if _is_excused(run):  # its second moments are still catching up
             return None
 
-    allowed = FAR_PAST_LIMIT if run.rule.is_adaptive else 1.0
+    allowed = PAST_THE_EDGE if run.game.roles else 1.0
+    if run.rule.is_adaptive:
+        allowed = FAR_PAST_LIMIT
     shares = {
         player: one.share
         for player, one in stiffness.items()
@@ -217,6 +236,25 @@ def discriminator_wins(run: Examination) -> Problem | None:
 
 
 def cycling(run: Examination) -> Problem | None:
+    return _amplified_rotation(run) or _swinging_samples(run)
+
+
+def _swinging_samples(run: Examination) -> Problem | None:
+    """High momentum drives a wide orbit, on most of which the field nearby hardly turns."""
+    momentum = max(run.rule.momentum.values())
+    if momentum <= advice.HIGH_MOMENTUM or not run.can_measure("swing") or _is_excused(run):
+        return None
+    if run.swing < WIDE_SWING or run.variety.coverage > GOOD_COVERAGE:
+        return None
+    evidence = (
+        f"From one checkpoint to the next, {run.swing:.0%} of the samples move to another region "
+        f"without covering more of the data, under a momentum of {momentum:.3g}."
+    )
+    numbers = {"swing": run.swing, "momentum": momentum}
+    return _problem("cycling", evidence, numbers, advice.damp_rotation(run.rule))
+
+
+def _amplified_rotation(run: Examination) -> Problem | None:
     rotation = run.rotation
     if rotation is None or rotation.share < ROTATING_SHARE or rotation.growth <= 1 + 1e-6:
         return None
@@ -237,7 +275,7 @@ def weak_discriminator(run: Examination) -> Problem | None:
     if not (before < WEAK_AUC and _has_poor_samples(run)) or _is_excused(run):
         return None
     after = run.auc_after_own_steps
-    if not after - max(before, 0.5) > WEAK_GAIN:
+    if not 1 - after < WEAK_ERRORS * (1 - max(before, 0.5)):
         return None
     evidence = (
         f"The discriminator ranks a real sample above a generated one in {before:.0%} of pairs, "

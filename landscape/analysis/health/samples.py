@@ -1,5 +1,7 @@
 """Generated samples beside the data: how varied they are, and which values they can reach."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import torch
@@ -49,7 +51,24 @@ def measure_variety(fake: Tensor, real: Tensor) -> Variety:
         return Variety(spread, torch.nan)
     centres = _cluster(real)
     shares = [_regions_of(points, centres).mean(0) for points in (fake, real)]
-    return Variety(spread, float(torch.minimum(*shares).sum()))
+    return Variety(spread, _overlap(*shares))
+
+
+def measure_swing(series: Sequence[Tensor], real: Tensor) -> float:
+    """The share of samples that changes region between checkpoints and brings no more coverage."""
+    real = _as_points(real)
+    centres = _cluster(real)
+    of_data = _regions_of(real, centres).mean(0)
+    shares = [_regions_of(_as_points(fake), centres).mean(0) for fake in series]
+    swings = []
+    for before, after in pairwise(shares):
+        gain = _overlap(after, of_data) - _overlap(before, of_data)
+        swings.append(1 - _overlap(before, after) - max(gain, 0))
+    return sum(swings) / len(swings)
+
+
+def _overlap(shares: Tensor, others: Tensor) -> float:
+    return float(torch.minimum(shares, others).sum())
 
 
 def _as_points(samples: Tensor) -> Tensor:
