@@ -30,7 +30,7 @@ def following(problem, recipe):
         case "rates":
             return recipe.scaled(**problem.lr)
         case "momentum":
-            return replace(recipe, momentum=0.0)
+            return replace(recipe, momentum=0.0).scaled(**problem.lr)
         case "r1":
             return replace(recipe, r1=1.0)
         case "loss":

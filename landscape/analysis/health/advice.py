@@ -1,5 +1,6 @@
 """The first change to try for each problem."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from landscape.optim.rules import Scheme
 RATE_STEP = 4  # a smaller change of a rate is lost in the difference between two seeds
 SAFE_SHARE = 0.5  # of the limit
 USUAL_STEP = 0.01  # of the weights' length, for Adam in the zoo's working runs
+USUAL_ADAM_RATE = 5e-4  # for a generator; the working runs have 5e-4 to 1e-3
 HIGH_MOMENTUM = 0.8
 LOPSIDED = 8  # the two rates of a working GAN are rarely further apart than this
 
@@ -40,6 +42,8 @@ R1 = Change(
 def _rates(run: Examination, factors: Mapping[str, float]) -> Change:
     clauses = []
     for player, factor in factors.items():
+        if math.isclose(factor, 1):
+            continue
         verb = "raise" if factor > 1 else "lower"
         if run.can_measure("rule"):
             rate = run.rule.lr[player]
@@ -120,16 +124,22 @@ def help_the_discriminator(run: Examination) -> Change:
     if ratio <= 1:
         return _rates(run, {discriminator: RATE_STEP})
     # Either rate may be the wrong one, so both move, to the 4 to 1 of two time-scale training.
-    return _rates(run, {discriminator: 2 * ratio, generator: 1 / 2})
+    slower = 1 / 2
+    if run.rule.is_adaptive:
+        slower = min(slower, USUAL_ADAM_RATE / run.rule.lr[generator])
+    return _rates(run, {discriminator: RATE_STEP * ratio * slower, generator: slower})
 
 
 def damp_rotation(rule: UpdateRule) -> Change:
     momentum = max(rule.momentum.values())
     if momentum > USUAL_ADAM_MOMENTUM:
         name = "β₁" if rule.is_adaptive else "the momentum"
-        return Change(
-            f"Lower {name} from {momentum:.3g} to 0, since momentum feeds rotation.", "momentum"
-        )
+        text = f"Lower {name} from {momentum:.3g} to 0, since momentum feeds rotation."
+        if rule.is_adaptive:
+            return Change(text, "momentum")
+        factor = max(1.0, SAFE_SHARE / (1 - momentum))
+        text += f" It also lengthened the steps, so multiply every rate by {factor:.2g}."
+        return Change(text, "momentum", dict.fromkeys(rule.lr, factor))
     if rule.scheme in (Scheme.SIMULTANEOUS, Scheme.ALTERNATING):
         name = "extra-adam" if rule.is_adaptive else "extragradient"
         return Change(

@@ -37,7 +37,7 @@ class Problem(Record):
         change: The first thing to try, in words.
         remedy: The kind of that change: `rates`, `momentum`, `extragradient`, `r1`, `loss`,
             `dead-units`, `rescale-data` or `augment`.
-        lr: For the remedy `rates`, the factor by which to multiply each named player's rate.
+        lr: The factor by which that change multiplies each named player's rate.
         since: The first step at which it shows, if earlier checkpoints were at hand.
     """
 
