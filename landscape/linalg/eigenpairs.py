@@ -131,7 +131,7 @@ def perturbation_bound(condition: np.ndarray, change: np.ndarray, radius: float)
 
 def length(vector: Tensor) -> float:
     """The norm in double precision, where the squares of very small or large entries still fit."""
-    pieces = vector.detach().reshape(-1).split(2**22)  # so that no long vector is copied whole
+    pieces = vector.detach().reshape(-1).split(2**18)  # the copy of each piece fits in the cache
     norms = torch.stack([torch.linalg.vector_norm(p, dtype=torch.float64) for p in pieces])
     return float(norms.norm())
 
