@@ -126,4 +126,7 @@ class Response(Record):
     def summary(self) -> str:
         predicted, measured = (format_eigenvalue(v, 3) for v in (self.predicted, self.measured))
         error = f" (standard error {abs(self.measured_error):.2g})" if self.batches > 1 else ""
+        if self.batches == 1 and abs(self.by_step[-1] - self.by_step[0]) > abs(self.measured) / 2:
+            shorter, longer = (format_eigenvalue(value, 3) for value in self.by_step)
+            measured = f"{shorter} over one step and {longer} over a longer one"
         return f"predicted {predicted}, measured {measured}{error}"
