@@ -1,6 +1,6 @@
 """When each problem is named, and on what evidence.
 
-The thresholds were set on the tuning half of the zoo in benchmarks/zoo.py. Each comment gives the
+The thresholds were set on the tuning runs of the zoo in benchmarks/zoo.py. Each comment gives the
 range of its working runs, and then that of the runs with the fault.
 """
 
