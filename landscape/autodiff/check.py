@@ -7,6 +7,7 @@ finite difference is taken on the tape.
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NoReturn
 
 import torch
@@ -87,7 +88,7 @@ class _Function:
             graph = BatchGraph(self.evaluator, self.batch, 0, self.layout)
 
         def multiply(vector: Tensor) -> Tensor:
-            pieces = self.layout.unflatten(vector.to(self.layout.dtype))
+            pieces = self.layout.unflatten(vector)
             with self.evaluator.opened():
                 return self.layout.flatten(graph.multiply(pieces, transpose=True))
 
@@ -220,7 +221,7 @@ class _SelfCheck:
         """Jᵀ times a random vector in each player's block."""
         multiply = function.transposed_products(self.centre)
         for player in self.game.players:
-            yield multiply(self.direction(0, player))
+            yield multiply(self.direction(0, player).to(function.layout.dtype))
 
     def _same_rows(self, found: _Function, expected: _Function) -> bool:
         try:
@@ -242,8 +243,9 @@ class _SelfCheck:
         """Whether rᵀ·J·d is the same by products and by differences, for each player's r."""
         dtype = function.layout.dtype
         for seed, step in enumerate(steps, start=1):
+            # A loop would hold each row while the next is computed, which is the peak of memory.
+            by_product = list(map(partial(self._along, seed), self._rows(function)))
             direction = self.direction(seed)
-            by_product = [float(row @ direction.to(row)) for row in self._rows(function)]
             slope = function.field(self.centre.to(dtype, copy=True).add_(direction, alpha=step))
             rounding = rounding_error(dtype) * float(slope.abs().max()) / step
             if dtype != torch.float64:
@@ -252,13 +254,17 @@ class _SelfCheck:
             slope /= 2 * step
             is_right = True
             for player, product in zip(self.game.players, by_product, strict=True):
-                weights = self.direction(0, player)
-                terms = slope * weights
-                allowed = tolerance * length(terms) + rounding * length(weights)
+                terms = self.direction(0, player).to(dtype)
+                allowed = rounding * length(terms)
+                terms *= slope
+                allowed += tolerance * length(terms)
                 is_right &= abs(product - float(terms.sum())) <= allowed
             if is_right:
                 return True
         return False
+
+    def _along(self, seed: int, row: Tensor) -> float:
+        return float(row.mul_(self.direction(seed)).sum())
 
     def _symmetric_players(self) -> set[str]:
         multiply = self.live.transposed_products(self.centre)

@@ -69,7 +69,8 @@ def test_noise_that_points_share_is_taken_off_by_their_neighbours():
     game = noisy_game(0, 200, 4.0)
     first, last = np.array([3.0, 1, 0, 2, 0, -1]), np.array([0, 0, 2, 0, 2, 0.0])
     path = ls.path_angle(game, point(*first), point(*last))
-    field = first + np.outer(path.alpha, last - first) - torch.cat(list(game.batches)).mean(0).numpy()
+    mean = torch.cat(list(game.batches)).mean(0).numpy()
+    field = first + np.outer(path.alpha, last - first) - mean
     norm = np.linalg.norm(field, axis=1)
     cosine = -field @ (last - first) / norm / np.linalg.norm(last - first)
     np.testing.assert_allclose(path.norm, norm, rtol=0.05)
