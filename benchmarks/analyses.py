@@ -10,7 +10,7 @@ from common import HERE, add_cases, begin, header, open_case, parser, row, secon
 
 import landscape as ls
 
-CASES = ["mnist-nsgan", "cifar10-nsgan", "cifar10-wgan-gp", "mog-nsgan"]
+CASES = ["mog-nsgan", "mlp", "cifar10-nsgan", "cifar10-wgan-gp", "mnist-nsgan", "mnist-wgan-gp"]
 BASELINE_POINTS = 100
 BASELINE_IMPORTS = "import numpy, torch, scipy.sparse.linalg, matplotlib.pyplot"
 TOP = 20

@@ -73,23 +73,24 @@ def recording_rows(case, options):
         row(name, seconds(theirs), seconds(ours), f"{ours / theirs:.2f}×")
 
 
-def watching_row(case, steps):
-    """The snapshots come at the default spacing, so a run of 1,000 steps has two."""
+def watching_rows(case, longest):
+    """A short run shows what recording costs. Snapshots come at the default spacing."""
 
-    def watched():
+    def watched(steps):
         with tempfile.TemporaryDirectory() as out, ls.watch(out):
             usual_loop(case, steps)
 
-    plain, ours = timed(usual_loop, case, steps)[0], timed(watched)[0]
     header("Watched run", "Plain", "Watched", "Overhead")
-    row(f"{steps:,} steps", seconds(plain), seconds(ours), f"{ours / plain - 1:.1%}")
+    for steps in (30, longest):
+        plain, ours = timed(usual_loop, case, steps)[0], timed(watched, steps)[0]
+        row(f"{steps:,} steps", seconds(plain), seconds(ours), f"{ours / plain - 1:.1%}")
 
 
 def main():
     arguments = parser(__doc__)
     add_cases(arguments, ["cifar10-nsgan"])
     arguments.add_argument("--samples", type=int, default=512)
-    arguments.add_argument("--steps", type=int, default=1000, help="of the watched run")
+    arguments.add_argument("--steps", type=int, default=2500, help="of the watched run")
     options = arguments.parse_args()
     begin(options)
     cases = [open_case(name, options) for name in options.cases]
@@ -97,7 +98,7 @@ def main():
     for case in cases:
         diagnosis_row(case, options.samples)
     recording_rows(cases[0], options)
-    watching_row(cases[0], options.steps)
+    watching_rows(cases[0], options.steps)
 
 
 if __name__ == "__main__":
