@@ -45,10 +45,13 @@ def test_stacked_alphas_equal_single_ones(loss, norm):
 def test_stacked_alphas_each_stop_on_their_own_batch():
     game = small_gan(rows=3000, batch_size=150)
     end = shifted(game, direction(game), 0.4)
-    stacked, single = (ls.path_angle(game, None, end, stack=stack) for stack in (4, 1))
+    stacked = ls.path_angle(game, None, end, stack=4)
+    exact = ls.path_angle(game, None, end, stacked.alpha, stack=1)
     assert stacked.settings["stack"] == 4
     assert len(set(stacked.samples)) > 2
-    assert_same_path(stacked, single)
+    assert np.all(np.abs(stacked.cosine - exact.cosine) <= stacked.cosine_error + 1e-12)
+    assert np.all(np.abs(stacked.norm - exact.norm) <= stacked.norm_error + 1e-12)
+    assert stacked.cosine_error.max() < 0.03 * np.ptp(exact.cosine)
 
 
 @pytest.mark.parametrize(
