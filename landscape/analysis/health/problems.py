@@ -38,7 +38,7 @@ ROTATING_SHARE = 0.3  # of the next step. It is 1 in a bilinear game.
 # images swing as much, but they cover 0.92 or more.
 WIDE_SWING = 0.12
 GOOD_COVERAGE = 0.9
-WEAK_AUC = 0.7  # a working run can have 0.52 too, but not with poor samples; 0 to 0.52
+WEAK_AUC = 0.7  # a working run can have 0.52 too, but not with poor samples; 0 to 0.66
 WEAK_ERRORS = 0.5  # the share of wrongly ranked pairs that is left after its own steps; up to 0.45
 
 

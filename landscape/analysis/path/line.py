@@ -18,7 +18,7 @@ from landscape.linalg.eigenpairs import length
 from landscape.runtime import Stream, derive_seed
 from landscape.sharding import is_mine, summed
 
-FEWEST_BATCHES = 5  # with fewer, a 95% interval is over three standard errors wide
+FEWEST_BATCHES = 5  # with fewer, the interval is over four standard errors to each side
 GROWTH = 1.3  # of the number of batches between tests, so a point overshoots by 15% on average
 WORTH_FINISHING = 0.5  # a point that needs this share takes it all, and then serves its neighbours
 # A sketch this long keeps squared lengths to 2%. It is a prime, so it lines up with no tensor.
